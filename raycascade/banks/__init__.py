@@ -1,0 +1,1 @@
+"""The stored form of a bank: manifest, shards and digests."""

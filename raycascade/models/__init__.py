@@ -1,0 +1,1 @@
+"""The image encoder, the predictors and their training."""

@@ -1,0 +1,123 @@
+"""Typed records, their digests, and the JSON documents that store them."""
+
+import difflib
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from raycascade.errors import RaycascadeError
+from raycascade.files import write_atomically
+
+FORMAT_VERSION = 1
+
+# Names become folders, so they are kept to what every file system tells apart.
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest(*parts: object) -> str:
+    """SHA-256 of records and JSON values, whatever their key order."""
+    text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))
+    return sha256(text.encode())
+
+
+def derive_seed(*parts: object) -> int:
+    """A 62-bit seed, which leaves room to count upwards in an int64."""
+    return int(digest(*parts), 16) >> (256 - 62)
+
+
+def json_bytes(value: object) -> bytes:
+    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise RaycascadeError(f"{path} is not valid JSON: {error}") from None
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """(dotted key, old value, new value) wherever two JSON values differ."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for name in {**old, **new}:
+            yield from differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield key, old, new
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, data: object, source: object) -> Self:
+        """Validate outside data. `source` says in the error where it came from."""
+        try:
+            # Strict JSON rules keep `true` and "12" from passing as numbers.
+            return cls.model_validate_json(json.dumps(data, default=str), strict=True)
+        except ValidationError as error:
+            problems = [cls._explain(problem) for problem in error.errors()]
+            raise RaycascadeError(f"{source}: " + "; ".join(problems[:5])) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+        if problem["type"] == "extra_forbidden":
+            known = _keys_at(cls, problem["loc"][:-1])
+            close = difflib.get_close_matches(problem["loc"][-1], known, n=1)
+            hint = f"did you mean '{close[0]}'?" if close else f"known: {', '.join(known)}"
+            return f"unknown key '{key}' ({hint})"
+        if problem["type"] == "missing":
+            return f"'{key}' is missing"
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] != "value_error":
+            message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r:.60}"
+        return f"{key}: {message}" if key else message
+
+
+def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
+    """The keys that a record accepts at a place inside it."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if not location:
+            return list(annotation.model_fields)
+        field = annotation.model_fields.get(str(location[0]))
+        return _keys_at(field.annotation if field else annotation, location[1:])
+    return [key for inner in get_args(annotation) for key in _keys_at(inner, location)]
+
+
+class Document(Record):
+    """A record stored as JSON, with a format version and a digest of everything else in it."""
+
+    format_version: int = FORMAT_VERSION
+    digest: str = ""
+
+    def signed(self) -> Self:
+        body = self.model_dump(mode="json", exclude={"digest"})
+        return self.model_copy(update={"digest": digest(body)})
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, json_bytes(self.signed().model_dump(mode="json")))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        data = read_json(path)
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if not isinstance(version, int):
+            raise RaycascadeError(f"{path} is not a raycascade {cls.__name__.lower()}.")
+        if version > FORMAT_VERSION:
+            raise RaycascadeError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade raycascade."
+            )
+        # Hashing the file's own keys keeps old digests valid when a record gains a field.
+        if data.get("digest") != digest({k: v for k, v in data.items() if k != "digest"}):
+            raise RaycascadeError(f"{path} was changed: its content does not match its digest.")
+        return cls.parse(data, path)

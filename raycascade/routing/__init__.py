@@ -1,0 +1,1 @@
+"""Routers, thresholds, latency and the ledger that prices each policy."""

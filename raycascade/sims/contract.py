@@ -1,0 +1,77 @@
+"""What a world provides. Everything is batched over states, and depends on its arguments alone."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from raycascade.arrays import FloatArray, Images, IntArray
+
+
+@dataclass(frozen=True)
+class Starts:
+    """Checkpointed start states. Any simulator of the same world can reset to them."""
+
+    states: FloatArray
+    """(states, state_dim), as stored in a bank."""
+    checkpoints: FloatArray
+    """(states, ...): whatever restores each state exactly, hidden solver state included."""
+
+
+class Simulator(Protocol):
+    libraries: tuple[str, ...]
+    """The installed distributions that decide its results."""
+
+    def checkpoint(self, seeds: IntArray) -> Starts:
+        """One start per seed, whatever other seeds are in the batch."""
+
+    def candidates(self, starts: Starts) -> FloatArray:
+        """The action sequences to compare: (states, candidates, length, action_dim)."""
+
+    def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
+        """Final states, (states, candidates, state_dim), resetting before every candidate.
+
+        No bit of a result may depend on the order of states or candidates, or on earlier calls.
+        """
+
+    def observe(self, starts: Starts, actions: FloatArray) -> Images:
+        """What an encoder sees after each candidate: (states, candidates, height, width, 3).
+
+        A sequence of length zero shows the start.
+        """
+
+
+class Tasks(Protocol):
+    """A fixed set of ways to score a consequence."""
+
+    @property
+    def features(self) -> FloatArray:
+        """(tasks, features): how each task is described to a router."""
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """Each task's family. Effects are also reported per family."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def losses(self, consequences: FloatArray) -> FloatArray:
+        """(states, candidates, dim) -> (states, tasks, candidates). Lower is better."""
+
+    def only(self, task: int) -> "Tasks":
+        """The set that holds just this task."""
+
+
+class World(Protocol):
+    """A versioned specification. It is a record, stored in every bank and seal made from it."""
+
+    @property
+    def candidate_count(self) -> int: ...
+
+    def simulator(self) -> Simulator: ...
+
+    def tasks(self) -> Tasks: ...
+
+    def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
+        """What tasks score and predictors predict: (states, candidates, dim)."""
+
+    def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
+        """How each candidate is described to a predictor: (states, candidates, inputs)."""

@@ -1,0 +1,1 @@
+"""PushT, equal to gym-pusht bit for bit and pixel for pixel."""

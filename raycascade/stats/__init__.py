@@ -1,0 +1,1 @@
+"""Inference on paired outcomes: arrays in, numbers out."""

@@ -1,0 +1,1 @@
+"""Study files, their cached stages, seals and audits."""
