@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_jsonable_python
 
 from raycascade.errors import RaycascadeError
 from raycascade.files import write_atomically
@@ -25,8 +26,7 @@ def sha256(data: bytes) -> str:
 
 def digest(*parts: object) -> str:
     """SHA-256 of records and JSON values, whatever their key order."""
-    text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))
-    return sha256(text.encode())
+    return sha256(json.dumps(parts, sort_keys=True, default=to_jsonable_python).encode())
 
 
 def derive_seed(*parts: object) -> int:
@@ -62,7 +62,9 @@ class Record(BaseModel):
         """Validate outside data. `source` says in the error where it came from."""
         try:
             # Strict JSON rules keep `true` and "12" from passing as numbers.
-            return cls.model_validate_json(json.dumps(data, default=str), strict=True)
+            return cls.model_validate_json(
+                json.dumps(data, default=to_jsonable_python), strict=True
+            )
         except ValidationError as error:
             problems = [cls._explain(problem) for problem in error.errors()]
             raise RaycascadeError(f"{source}: " + "; ".join(problems[:5])) from None

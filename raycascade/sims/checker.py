@@ -17,7 +17,11 @@ def replay_differences(world: World, rows: Arrays) -> list[str]:
     actions = simulator.candidates(starts)
     outcomes = simulator.rollout(starts, actions[:, ::-1])[:, ::-1]
     messages: dict[int, str] = {}
-    for column, values in {"state": starts.states, "actions": actions, "outcomes": outcomes}.items():
+    for column, values in {
+        "state": starts.states,
+        "actions": actions,
+        "outcomes": outcomes,
+    }.items():
         stored, again = rows[column], values[::-1]
         for row, *place in np.argwhere(stored.view(np.uint64) != again.view(np.uint64)).tolist():
             messages.setdefault(

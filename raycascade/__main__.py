@@ -1,0 +1,3 @@
+from raycascade.cli.main import main
+
+main(prog_name="raycascade")

@@ -1,0 +1,100 @@
+"""manifest.json: what a bank is meant to hold, and the hashes of what it does hold."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from raycascade.arrays import IntArray
+from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.records import Document, Name, Record, Sha256
+from raycascade.sims import AnyWorld
+
+Encode = Literal["none", "current", "all"]
+
+MANIFEST_NAME = "manifest.json"
+MAX_STATES = 100_000_000
+MAX_SHARDS = 1_000_000
+MAX_SHARD_STATES = 65_536
+MAX_SHARD_FRAMES = 1_024
+
+
+def frames_per_state(world: AnyWorld, encode: Encode) -> int:
+    return {"none": 0, "current": 1, "all": 1 + world.candidate_count}[encode]
+
+
+def default_shard_size(world: AnyWorld, encode: Encode) -> int:
+    """A second or two of work for one core, which is all that a crash can cost it."""
+    frames = frames_per_state(world, encode)
+    return max(1, 64 // frames) if frames else 1024
+
+
+class SealLink(Record):
+    digest: Sha256
+    bank: Name
+
+
+class BankSpec(Record):
+    """Everything that decides a bank's content."""
+
+    world: AnyWorld
+    states: int = Field(ge=1, le=MAX_STATES)
+    first_seed: int = Field(ge=0, lt=2**63 - MAX_STATES)
+    shard_size: int = Field(ge=1, le=MAX_SHARD_STATES)
+    encode: Encode
+    encoder: EncoderSpec | None
+    seal: SealLink | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        frames = self.shard_size * frames_per_state(self.world, self.encode)
+        if (self.encoder is None) != (self.encode == "none"):
+            raise ValueError("a bank names an encoder exactly when it has features")
+        if frames > MAX_SHARD_FRAMES:
+            raise ValueError(f"a shard may hold {MAX_SHARD_FRAMES:,} frames, not {frames:,}")
+        if self.shard_count > MAX_SHARDS:
+            raise ValueError(
+                f"a bank may have {MAX_SHARDS:,} shards, not {self.shard_count:,}: "
+                "raise the shard size"
+            )
+        return self
+
+    @property
+    def shard_count(self) -> int:
+        return -(-self.states // self.shard_size)
+
+    def shard_seeds(self, index: int) -> IntArray:
+        start = index * self.shard_size
+        return self.first_seed + np.arange(start, min(start + self.shard_size, self.states))
+
+
+def shard_file(index: int) -> str:
+    return f"shards/{index:06d}.parquet"
+
+
+class ShardEntry(Record):
+    file: str
+    states: int
+    sha256: Sha256
+
+
+class Manifest(Document, BankSpec):
+    complete: bool = False
+    outcome_digest: Sha256 | None = None
+    feature_digest: Sha256 | None = None
+    replayed_states: int = 0
+    """States that the build re-executed, finding no difference."""
+    software: dict[str, str] = Field(default_factory=dict)
+    shards: tuple[ShardEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_shards(self) -> Self:
+        # Names are fixed, so a manifest cannot point outside its bank.
+        expected = [shard_file(index) for index in range(self.shard_count if self.complete else 0)]
+        if [shard.file for shard in self.shards] != expected:
+            raise ValueError(f"expected {len(expected)} shards, numbered from {shard_file(0)}")
+        return self
+
+    @property
+    def spec(self) -> BankSpec:
+        return BankSpec(**{name: getattr(self, name) for name in BankSpec.model_fields})

@@ -1,0 +1,78 @@
+"""Making one shard: simulate, spot-check, encode, pack. A pure function of its spec and index."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.banks.manifest import BankSpec
+from raycascade.banks.shards import Receipt, RowSums, Shard, to_parquet
+from raycascade.errors import RaycascadeError
+from raycascade.records import sha256
+from raycascade.sims.checker import replay_differences
+from raycascade.sims.contract import Simulator
+from raycascade.software import software
+
+REPLAYED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A shard on its way from a simulator to an encoder."""
+
+    index: int
+    rows: Arrays
+    views: dict[str, Images]
+    """Frames to encode, under the name of the column that their features will fill."""
+    replayed_states: int
+    software: dict[str, str]
+
+
+def simulate(simulator: Simulator, spec: BankSpec, index: int) -> Draft:
+    seeds = spec.shard_seeds(index)
+    starts = simulator.checkpoint(seeds)
+    actions = simulator.candidates(starts)
+    outcomes = simulator.rollout(starts, actions)
+    rows: Arrays = {"seed": seeds, "state": starts.states, "actions": actions, "outcomes": outcomes}
+    _require_finite(rows, "outcomes")
+
+    count = math.ceil(len(seeds) * REPLAYED_SHARE)
+    sample = np.random.default_rng(seeds[0]).choice(len(seeds), count, replace=False)
+    if found := replay_differences(spec.world, {name: rows[name][sample] for name in rows}):
+        raise RaycascadeError(f"The simulator does not reset exactly: {found[0]}.")
+
+    views = {}
+    if spec.encode != "none":
+        views["features"] = simulator.observe(starts, actions[:, :1, :0])[:, 0]
+    if spec.encode == "all":
+        views["future_features"] = simulator.observe(starts, actions)
+    return Draft(index, rows, views, count, software("pyarrow", *simulator.libraries))
+
+
+def encode(draft: Draft, encoder: Callable[[Images], FloatArray], by: dict[str, str]) -> Draft:
+    """`by` describes the encoder's software."""
+    rows = draft.rows | {column: encoder(views) for column, views in draft.views.items()}
+    for column in draft.views:
+        _require_finite(rows, column)
+    return replace(draft, rows=rows, views={}, software=by | draft.software)
+
+
+def pack(draft: Draft) -> Shard:
+    data = to_parquet(draft.rows)
+    receipt = Receipt(
+        index=draft.index,
+        states=len(draft.rows["seed"]),
+        sha256=sha256(data),
+        sums=RowSums.of(draft.rows),
+        replayed_states=draft.replayed_states,
+        software=draft.software,
+    )
+    return Shard(data, receipt)
+
+
+def _require_finite(rows: Arrays, column: str) -> None:
+    finite = np.isfinite(rows[column]).reshape(len(rows[column]), -1).all(axis=1)
+    if not finite.all():
+        raise RaycascadeError(f"Seed {rows['seed'][finite.argmin()]} gave non-finite {column}.")

@@ -1,0 +1,103 @@
+"""A shard's rows as Parquet, and digests of rows that do not depend on how they are split."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from raycascade.arrays import Arrays
+from raycascade.records import Record, Sha256, sha256
+
+PHYSICAL_COLUMNS = ("seed", "state", "actions", "outcomes")
+FEATURE_COLUMNS = ("features", "future_features")
+
+
+def _to_arrow(array: NDArray[Any]) -> pa.Array:
+    column = pa.array(array.ravel())
+    for size in reversed(array.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, size)
+    return column
+
+
+def _from_arrow(column: pa.Array) -> NDArray[Any]:
+    shape = [len(column)]
+    while pa.types.is_fixed_size_list(column.type):
+        shape.append(column.type.list_size)
+        column = column.flatten()
+    return column.to_numpy(zero_copy_only=False).reshape(shape)
+
+
+def to_parquet(rows: Arrays) -> bytes:
+    table = pa.table({name: _to_arrow(array) for name, array in rows.items()})
+    sink = pa.BufferOutputStream()
+    # Floating-point results hardly compress.
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=["seed"])
+    return sink.getvalue().to_pybytes()
+
+
+def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> Arrays:
+    table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+    return {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
+
+
+def concatenate(parts: Iterable[Arrays]) -> Arrays:
+    parts = list(parts)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _sum_of_row_hashes(rows: Arrays, columns: Sequence[str]) -> int:
+    joined = np.hstack(
+        [
+            np.ascontiguousarray(rows[name]).reshape(len(rows[name]), -1).view("u1")
+            for name in columns
+        ]
+    )
+    return sum(int.from_bytes(hashlib.sha256(row).digest()) for row in joined)
+
+
+class RowSums(Record):
+    """Sums of one SHA-256 per row. Addition makes them blind to order and to shard size."""
+
+    outcomes: int
+    features: int
+
+    @classmethod
+    def of(cls, rows: Arrays) -> "RowSums":
+        features = [name for name in FEATURE_COLUMNS if name in rows]
+        return cls(
+            outcomes=_sum_of_row_hashes(rows, PHYSICAL_COLUMNS),
+            features=_sum_of_row_hashes(rows, ["seed", *features]) if features else 0,
+        )
+
+
+def bank_digests(sums: Sequence[RowSums]) -> dict[str, str | None]:
+    totals = {
+        "outcome_digest": sum(part.outcomes for part in sums),
+        "feature_digest": sum(part.features for part in sums),
+    }
+    return {
+        name: sha256((total % 2**256).to_bytes(32)) if total else None
+        for name, total in totals.items()
+    }
+
+
+class Receipt(Record):
+    """What the manifest will need to know about one shard."""
+
+    index: int
+    states: int
+    sha256: Sha256
+    sums: RowSums
+    replayed_states: int
+    software: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Shard:
+    data: bytes
+    receipt: Receipt

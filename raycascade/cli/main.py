@@ -1,0 +1,39 @@
+"""The `raycascade` command."""
+
+import errno
+from typing import Any
+
+import click
+
+from raycascade import __version__
+from raycascade.cli.bank import bank
+from raycascade.cli.study import audit, preset, run, stage
+from raycascade.errors import RaycascadeError
+
+
+class _Commands(click.Group):
+    """Turns what a user can act on into one message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RaycascadeError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.errno in (errno.EPIPE, None):
+                raise
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror}.") from None
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command resumes the work.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Measure world models by the decisions they make."""
+
+
+for command in (bank, run, stage, audit, preset):
+    main.add_command(command)

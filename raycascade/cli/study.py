@@ -1,0 +1,154 @@
+"""raycascade run, stage, audit and preset."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from raycascade.cli import options
+from raycascade.errors import RaycascadeError
+from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
+
+if TYPE_CHECKING:
+    from raycascade.studies.run import Run
+
+
+def _study_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        options.address_option,
+        options.workers_option,
+        options.weights_option,
+        click.option(
+            "--latency",
+            type=options.EXISTING_FILE,
+            help="A JSON file of times to use instead of measuring them.",
+        ),
+        click.option("--out", type=options.FOLDER, required=True, help="The run's folder."),
+        click.argument("study"),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_study_options
+def run(**settings: Any) -> None:
+    """Run STUDY, a preset's name or a TOML file. Finished stages are not repeated."""
+    _advance("bootstrap", **settings)
+
+
+@click.command()
+@click.argument("through", metavar="STAGE", type=click.Choice([*DEVELOPMENT_STAGES, *AUDIT_STAGES]))
+@_study_options
+def stage(**settings: Any) -> None:
+    """Run one STAGE of STUDY, after any earlier ones that are missing."""
+    _advance(**settings)
+
+
+stage.epilog = "Stages, in order: " + ", ".join([*DEVELOPMENT_STAGES, *AUDIT_STAGES]) + "."
+
+
+def _advance(
+    through: str,
+    study: str,
+    out: Path,
+    latency: Path | None,
+    weights: Path | None,
+    workers: int | None,
+    address: str | None,
+) -> None:
+    from raycascade.models.encoder_spec import load_weights
+    from raycascade.records import read_json
+    from raycascade.routing.timings import Latency
+    from raycascade.studies.config import load_study
+
+    settings, given = load_study(study), None
+    if latency:
+        given = Latency.parse(read_json(latency), latency)
+        given.require_pairs(len(settings.pairs), latency)
+    loaded = load_weights(weights)
+
+    from raycascade.engine.cluster import Cluster
+    from raycascade.studies.pipeline import run_study
+    from raycascade.studies.run import open_run
+
+    cluster = Cluster(address, workers)
+    with open_run(out, create=True) as held:
+        with cluster:
+            run_study(settings, held, cluster, loaded, given, through)
+        if through == "seal" or through in AUDIT_STAGES:
+            _report(held, print_audits=through == "bootstrap")
+        if through != "bootstrap":
+            click.echo(f"Stage '{through}' is done in {out}")
+
+
+def _report(held: "Run", *, print_audits: bool) -> None:
+    from raycascade.report.summary import write_summary
+    from raycascade.report.tables import history_table
+    from raycascade.report.terminal import print_audit, print_table
+
+    summary = write_summary(held)
+    for name, result in summary["audits"].items() if print_audits else ():
+        print_audit(name, result)
+    print_table(history_table(summary["history"]))
+    click.echo(f"\nResults: {held.folder / 'report.json'}")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
+@click.option(
+    "--seal", type=options.EXISTING_FILE, help="One of the run's seals.  [default: all current]"
+)
+@click.option(
+    "--bank",
+    "banks",
+    type=options.EXISTING_FOLDER,
+    multiple=True,
+    help="A bank made by 'bank build --seal'. Missing banks are built in the run.",
+)
+@options.weights_option
+@options.workers_option
+@options.address_option
+def audit(
+    folder: Path,
+    seal: Path | None,
+    banks: tuple[Path, ...],
+    weights: Path | None,
+    workers: int | None,
+    address: str | None,
+) -> None:
+    """Audit a sealed run from its artifacts alone, without the study file."""
+    from raycascade.banks.bank import read_manifest
+    from raycascade.engine.cluster import Cluster
+    from raycascade.models.encoder_spec import load_weights
+    from raycascade.report.summary import describe_audit
+    from raycascade.report.terminal import print_audit
+    from raycascade.studies.audit import Audit
+    from raycascade.studies.run import open_run
+    from raycascade.studies.seal import Seal
+
+    with open_run(folder) as held:
+        seals = [held.seal(Seal.load(seal).digest)] if seal else held.current_seals()
+        if not seals:
+            raise RaycascadeError(f"{folder} has no seal yet. Make one with: raycascade stage seal")
+        if banks:
+            # The banks say which audit is meant. If they are strangers, the audit refuses them.
+            link = read_manifest(banks[0]).seal
+            seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
+        with Cluster(address, workers) as cluster:
+            load = partial(load_weights, weights)
+            events = [Audit(held, each, cluster, load, banks).result for each in seals]
+        for event in events:
+            print_audit(event.audit, describe_audit(held, event))
+        _report(held, print_audits=False)
+
+
+@click.command()
+@click.argument("name")
+def preset(name: str) -> None:
+    """Print a packaged study, such as pusht-dry, to start your own from."""
+    from raycascade.studies.config import study_path
+
+    click.echo(study_path(name).read_text(), nl=False)

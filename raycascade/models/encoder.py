@@ -1,0 +1,55 @@
+"""DINOv2: uint8 views in, pooled patch tokens out."""
+
+import safetensors.torch
+import timm
+import torch
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor, nn
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2.functional import resize
+
+from raycascade.arrays import FloatArray, Images
+from raycascade.errors import RaycascadeError
+from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.models.fused_block import FusedBlock, can_fuse
+from raycascade.models.inference import run_in_fixed_batches
+
+
+class Encoder:
+    libraries = ("torch", "torchvision", "timm")
+
+    @torch.no_grad()
+    def __init__(self, spec: EncoderSpec, weights: bytes, device: str = "cpu") -> None:
+        self._spec, self._device, self._dtype = spec, device, getattr(torch, spec.precision)
+        with torch.device("meta"):
+            model = timm.create_model(spec.name, img_size=spec.image_size)
+        state = {name: value.float() for name, value in safetensors.torch.load(weights).items()}
+        try:
+            model.load_state_dict(checkpoint_filter_fn(state, model), assign=True)
+        except RuntimeError as error:
+            raise RaycascadeError(f"The weights do not fit {spec.name}: {error}") from None
+        if device == "cpu" and can_fuse(self._dtype):
+            tokens = model.pos_embed.shape[1]
+            model.blocks = nn.Sequential(
+                *(FusedBlock(block, self._dtype, tokens) for block in model.blocks)
+            )
+        self._model = model.to(device, self._dtype).eval()
+        self._mean, self._deviation = (
+            255 * torch.tensor(model.pretrained_cfg[key], device=device).view(3, 1, 1)
+            for key in ("mean", "std")
+        )
+
+    def __call__(self, views: Images) -> FloatArray:
+        """(..., height, width, 3) -> (..., pooled_grid², width of the model), in float32."""
+        flat = views.reshape(-1, *views.shape[-3:])
+        features = run_in_fixed_batches(self._forward, self._device, flat)
+        return features.reshape(*views.shape[:-3], *features.shape[1:])
+
+    def _forward(self, views: Tensor) -> Tensor:
+        size = [self._spec.image_size] * 2
+        images = resize(views.permute(0, 3, 1, 2), size, InterpolationMode.BICUBIC)
+        images = ((images - self._mean) / self._deviation).to(self._dtype)
+        patches = self._model.forward_features(images)[:, self._model.num_prefix_tokens :].float()
+        grid = patches.transpose(1, 2).unflatten(2, self._model.patch_embed.grid_size)
+        pooled = nn.functional.adaptive_avg_pool2d(grid, self._spec.pooled_grid)
+        return pooled.flatten(2).transpose(1, 2)

@@ -1,0 +1,155 @@
+"""Fitting: principal components, latent predictors, ridge calibrators and small regressors.
+
+Each function is a pure function of its arguments on one kind of hardware, and returns arrays.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raycascade.arrays import Arrays, FloatArray
+from raycascade.errors import RaycascadeError
+from raycascade.models.dense import Dense, standardisation
+from raycascade.models.inference import use_one_thread
+from raycascade.models.predictor import ResidualNetwork, mlp
+from raycascade.models.recipes import MediumRecipe, Recipe, RouterRecipe
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed torch's initialisers without leaving a trace in the process."""
+    use_one_thread()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _tensor(array: FloatArray, device: str) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32, device=device)
+
+
+def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> Dense:
+    """The leading principal components of (rows, columns), by seeded subspace iteration."""
+    use_one_thread()
+    centred = _tensor(rows, device)
+    centre = centred.mean(0)
+    centred -= centre
+    width = min(2 * components + 8, *rows.shape)
+    basis = _tensor(np.random.default_rng(0).standard_normal((rows.shape[1], width)), device)
+    for _ in range(8):
+        basis = torch.linalg.qr(centred.T @ torch.linalg.qr(centred @ basis).Q).Q
+    _, singular, rotation = torch.linalg.svd(centred @ basis, full_matrices=False)
+    weight = basis @ rotation[:components].T
+    if whiten:
+        if (rank := int((singular > 1e-5 * singular[0]).sum())) < components:
+            raise RaycascadeError(
+                f"The training frames span {rank} dimensions, fewer than the {components} "
+                "principal components asked for. Use more training states."
+            )
+        weight *= math.sqrt(len(rows)) / singular[:components]
+    layer = weight.cpu().numpy(), np.zeros(weight.shape[1], np.float32)
+    return Dense.from_arrays(Dense(centre.cpu().numpy(), (layer,)).to_arrays())
+
+
+def _epochs(
+    network: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    data: list[Tensor],
+    recipe: Recipe,
+    clip: float | None = None,
+) -> Iterator[int]:
+    """Fit network(*data[:-1]) to data[-1] by squared error, yielding after each epoch."""
+    for epoch in range(recipe.epochs):
+        for batch in torch.randperm(len(data[0])).to(data[0].device).split(recipe.batch_size):
+            *inputs, target = (part.index_select(0, batch) for part in data)
+            loss = nn.functional.mse_loss(network(*inputs), target)
+            optimiser.zero_grad()
+            loss.backward()
+            if clip:
+                nn.utils.clip_grad_norm_(network.parameters(), clip)
+            optimiser.step()
+        if not loss.isfinite():
+            raise RaycascadeError(f"Training diverged in epoch {epoch + 1}: lower learning_rate.")
+        yield epoch
+
+
+def _rows(bank: Arrays, targets: FloatArray, device: str) -> list[Tensor]:
+    """One row per state and candidate: latent, action and target."""
+    actions = bank["action_inputs"]
+    latents = np.repeat(bank["latents"][:, None], actions.shape[1], axis=1)
+    return [_tensor(part, device).flatten(0, 1) for part in (latents, actions, targets)]
+
+
+def train_predictor(
+    train: Arrays, selection: Arrays, recipe: MediumRecipe, seed: int, *, device: str
+) -> Arrays:
+    """The weights of the epoch with the lowest error on `selection`."""
+    data, (*held_inputs, held_target) = (
+        _rows(bank, bank["future_latents"] - bank["latents"][:, None], device)
+        for bank in (train, selection)
+    )
+    with _seeded(seed):
+        network = ResidualNetwork(data[0].shape[1], data[1].shape[1], recipe.hidden)
+        network.action_mean, network.action_deviation = (
+            torch.tensor(part) for part in standardisation(data[1].cpu().numpy())
+        )
+        network.to(device)
+        optimiser = torch.optim.AdamW(
+            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        best_error, best_epoch, best = math.inf, 0, {}
+        for epoch in _epochs(network, optimiser, data, recipe, recipe.gradient_clip):
+            with torch.no_grad():
+                error = nn.functional.mse_loss(network(*held_inputs), held_target).item()
+            if not best or error < best_error:
+                best_error, best_epoch, best = error, epoch, network.to_arrays()
+            elif epoch - best_epoch >= recipe.patience:
+                break
+    return best
+
+
+@torch.no_grad()
+def fit_calibrator(weights: Arrays, bank: Arrays, alpha: float, *, device: str) -> Arrays:
+    """Ridge regression from (predicted residual, action) to the consequence."""
+    use_one_thread()
+    network = ResidualNetwork.from_arrays(weights).to(device)
+    latents, actions, consequences = _rows(bank, bank["consequences"], device)
+    inputs = network.calibrator_inputs(latents, actions).cpu().double()
+    targets = consequences.cpu().double()
+    centred = inputs - inputs.mean(0)
+    gram = centred.T @ centred + alpha * torch.eye(inputs.shape[1], dtype=torch.float64)
+    weight = torch.linalg.solve(gram, centred.T @ targets)
+    bias = targets.mean(0) - inputs.mean(0) @ weight
+    return {"weight": weight.T.float().contiguous().numpy(), "bias": bias.float().numpy()}
+
+
+def fit_regressor(
+    inputs: FloatArray, targets: FloatArray, recipe: RouterRecipe, seed: int, *, device: str
+) -> Dense:
+    """A ReLU network from (rows, inputs) to (rows, outputs), trained on standardised values."""
+    centre, scale = standardisation(inputs)
+    target_centre, target_scale = standardisation(targets)
+    data = [
+        _tensor((inputs - centre) / scale, device),
+        _tensor((targets - target_centre) / target_scale, device),
+    ]
+    with _seeded(seed):
+        network = mlp([inputs.shape[1], *recipe.hidden, targets.shape[1]], nn.ReLU).to(device)
+        optimiser = torch.optim.Adam(
+            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        for _ in _epochs(network, optimiser, data, recipe):
+            pass
+    layers = [
+        (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
+        for layer in network
+        if isinstance(layer, nn.Linear)
+    ]
+    # Fold both standardisations into the outer layers.
+    layers[0] = layers[0][0] / scale[:, None], layers[0][1]
+    layers[-1] = layers[-1][0] * target_scale, layers[-1][1] * target_scale + target_centre
+    return Dense(centre, tuple(layers))

@@ -1,0 +1,56 @@
+"""report.json: the current audits' results, and the history of the folder."""
+
+from typing import Any
+
+from raycascade.files import write_atomically
+from raycascade.records import FORMAT_VERSION, differences, json_bytes
+from raycascade.studies.run import AuditEvent, Run
+
+LIMITS = (
+    "Intervals are conditional on these tasks, banks and checkpoint pairs. They say nothing "
+    "about training in general.",
+    "Regret is relative to the best candidate, in a simulator. It says nothing about closed-loop "
+    "control or robots.",
+    "A lower priced cost, or escalation rate, is not a saving of time. Latency is a sum of "
+    "separately timed parts, and leaves out the image encoder.",
+    "The clairvoyant bound uses true outcomes. No router can be expected to reach it.",
+    "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
+    "was tried, in another folder, and discarded.",
+    "The PushT crop is centred on the true block position, and the first candidate is that "
+    "position: the models get that much simulator state through their inputs.",
+)
+
+
+def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
+    """An audit's stored result, with the sealed settings that it is read by."""
+    seal, result = run.seal(event.seal), run.result(event)
+    return result | {
+        "price": seal.protocol.price,
+        "plan": seal.plan.model_dump(mode="json"),
+        "latency": seal.open(run.store).latency().model_dump(mode="json"),
+        "software_changed_since_seal": [
+            name for name, _, _ in differences(seal.software, result["software"])
+        ],
+    }
+
+
+def summarise(run: Run) -> dict[str, Any]:
+    record = run.record
+    return {
+        "format_version": FORMAT_VERSION,
+        "audits": {name: describe_audit(run, e) for name, e in run.current_audits().items()},
+        "history": {
+            "seals": [
+                event.model_dump() | {"current": event.digest in record.current.values()}
+                for event in record.seals
+            ],
+            "audits": [event.model_dump() for event in record.audits],
+        },
+        "limits": LIMITS,
+    }
+
+
+def write_summary(run: Run) -> dict[str, Any]:
+    summary = summarise(run)
+    write_atomically(run.folder / "report.json", json_bytes(summary))
+    return summary

@@ -1,0 +1,106 @@
+"""Regret, and the time that each policy is charged. Cost = regret + price × latency in ms.
+
+A query is one state, one checkpoint pair and one task: arrays here are (states, pairs, tasks).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raycascade.arrays import Arrays, BoolArray, FloatArray
+from raycascade.routing.timings import Timings
+from raycascade.sims.contract import Tasks
+
+POLICIES = (
+    "medium",
+    "full",
+    "router",
+    "task_only",
+    "image_control",
+    "margin",
+    "random",
+    "clairvoyant",
+    "rescored_medium",
+)
+
+
+def regret(predicted_loss: FloatArray, true_loss: FloatArray) -> FloatArray:
+    """True loss of the predicted-best candidate, minus the best true loss.
+
+    Both are (..., candidates). Ties go to the first candidate.
+    """
+    pick = predicted_loss.argmin(axis=-1, keepdims=True)
+    return np.take_along_axis(true_loss, pick, axis=-1)[..., 0] - true_loss.min(axis=-1)
+
+
+def predicted_losses(tasks: Tasks, consequences: FloatArray) -> FloatArray:
+    """(states, pairs, candidates, dim) -> (states, pairs, tasks, candidates)."""
+    return np.stack([tasks.losses(pair) for pair in consequences.swapaxes(0, 1)], axis=1)
+
+
+@dataclass(frozen=True)
+class Regrets:
+    medium: FloatArray
+    full: FloatArray
+    rescored_medium: FloatArray
+
+    @classmethod
+    def of(cls, tasks: Tasks, scores: Arrays) -> "Regrets":
+        true_loss = tasks.losses(scores["consequences"])[:, None]
+        return cls(
+            regret(predicted_losses(tasks, scores["medium"]), true_loss),
+            regret(predicted_losses(tasks, scores["full"]), true_loss),
+            regret(scores["rescored_medium"], true_loss),
+        )
+
+
+def latencies(policy: str, timings: Timings) -> tuple[FloatArray, FloatArray]:
+    """A query's milliseconds if the policy does not escalate, and if it does. Each (pairs, 1)."""
+    forward, full_forward, decision, overhead = (
+        np.array(part)[:, None]
+        for part in (
+            timings.medium_ms,
+            timings.full_ms,
+            timings.decision_ms,
+            getattr(timings.overhead_ms, policy, (0.0,)),
+        )
+    )
+    medium, full = forward + decision, full_forward + decision
+    match policy:
+        case "medium" | "full" | "random" | "task_only" | "image_control":
+            return overhead + medium, overhead + full
+        case "margin" | "clairvoyant":
+            return overhead + medium, overhead + medium + full
+        case "router" | "rescored_medium":  # Their overhead includes Medium's decision.
+            return overhead + forward, overhead + forward + full
+    raise ValueError(f"Expected one of {POLICIES}, got {policy!r}.")
+
+
+@dataclass(frozen=True)
+class Entry:
+    regret: FloatArray
+    latency_ms: FloatArray
+    escalation: FloatArray
+
+    def cost(self, price: float) -> FloatArray:
+        return self.regret + price * self.latency_ms
+
+
+def account(
+    policy: str, escalation: BoolArray | FloatArray | float, regrets: Regrets, timings: Timings
+) -> Entry:
+    """A policy's entry per query. `escalation` is a decision, or the probability of one."""
+    chance = np.broadcast_to(np.asarray(escalation, np.float64), regrets.medium.shape)
+    own_regret = regrets.rescored_medium if policy == "rescored_medium" else regrets.medium
+    own_ms, escalated_ms = latencies(policy, timings)
+    return Entry(
+        regret=(1 - chance) * own_regret + chance * regrets.full,
+        latency_ms=(1 - chance) * own_ms + chance * escalated_ms,
+        escalation=chance,
+    )
+
+
+def net_benefit(policy: str, regrets: Regrets, timings: Timings, price: float) -> FloatArray:
+    """By how much escalating a query lowers this policy's cost."""
+    own_ms, escalated_ms = latencies(policy, timings)
+    return regrets.medium - regrets.full - price * (escalated_ms - own_ms)

@@ -1,0 +1,73 @@
+"""Which queries each policy escalates, and the thresholds behind that."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from raycascade.arrays import Arrays, BoolArray, FloatArray, IntArray
+from raycascade.routing.ledger import Regrets, net_benefit, predicted_losses
+from raycascade.routing.routers import THRESHOLDED, margin
+from raycascade.routing.timings import Timings
+from raycascade.sims.contract import Tasks
+
+
+def escalates(scores: FloatArray, thresholds: FloatArray) -> BoolArray:
+    """Strictly above. Scores do tie with thresholds, so both must stay float32."""
+    if scores.dtype != np.float32 or thresholds.dtype != np.float32:
+        raise TypeError(f"Expected float32, got {scores.dtype} and {thresholds.dtype}.")
+    return scores > thresholds
+
+
+def best_threshold(scores: FloatArray, benefit: FloatArray) -> np.float32:
+    """The cheapest of 101 score quantiles and ±∞. Of equally cheap ones, the highest."""
+    quantiles = np.quantile(scores, np.linspace(1, 0, 101))
+    candidates = np.array([np.inf, *quantiles, -np.inf], np.float32)
+    savings = [benefit[escalates(scores, candidate)].sum() for candidate in candidates]
+    return candidates[np.argmax(savings)]
+
+
+def select_thresholds(
+    tasks: Tasks, validation: Arrays, timings: Timings, prices: Sequence[float]
+) -> Arrays:
+    """For each thresholded router, a float32 array of (prices, pairs)."""
+    regrets = Regrets.of(tasks, validation)
+
+    def at(kind: str, price: float) -> list[np.float32]:
+        by_pair = (
+            np.ascontiguousarray(array.swapaxes(0, 1))
+            for array in (validation[kind], net_benefit(kind, regrets, timings, price))
+        )
+        return [best_threshold(*pair) for pair in zip(*by_pair, strict=True)]
+
+    return {kind: np.array([at(kind, price) for price in prices]) for kind in THRESHOLDED}
+
+
+class Decider:
+    """Every policy's decisions on one scored bank."""
+
+    def __init__(self, tasks: Tasks, scores: Arrays) -> None:
+        self._tasks, self._scores = tasks, scores
+        self.regrets = Regrets.of(tasks, scores)
+
+    def decide(self, thresholds: Arrays, timings: Timings, price: float) -> Arrays:
+        """Arrays that broadcast to (states, pairs, tasks). `thresholds` holds one per pair."""
+        decisions: Arrays = {
+            kind: escalates(self._scores[kind], thresholds[kind][:, None]) for kind in THRESHOLDED
+        }
+        counts = decisions["router"].sum(axis=(0, 2))[:, None]
+        return decisions | {
+            "medium": np.array([False]),
+            "full": np.array([True]),
+            "margin": self._margin_ranks < counts,
+            "random": counts / decisions["router"][:, 0].size,
+            "clairvoyant": net_benefit("clairvoyant", self.regrets, timings, price) > 0,
+            "rescored_medium": np.array([False]),
+        }
+
+    @cached_property
+    def _margin_ranks(self) -> IntArray:
+        """Each query's place within its pair, smallest margin first, ties in bank order."""
+        margins = margin(predicted_losses(self._tasks, self._scores["medium"])).swapaxes(0, 1)
+        order = margins.reshape(len(margins), -1).argsort(axis=1, kind="stable")
+        return order.argsort(axis=1).reshape(margins.shape).swapaxes(0, 1)

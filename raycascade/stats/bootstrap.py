@@ -1,0 +1,117 @@
+"""The clustered, stratified percentile bootstrap.
+
+A draw is a pure function of (seed, draw number), so any split of the draws over workers gives the
+same numbers, and a column's draws do not depend on the other columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit, uint32, uint64
+
+from raycascade.arrays import FloatArray, IntArray
+from raycascade.stats.streams import mix, stream_key
+
+_LOW_HALF = np.uint64(0xFFFFFFFF)
+
+
+@njit(cache=True, nogil=True)
+def _fill_indices(key: int, count: int, indices: IntArray) -> None:
+    """Uniform picks from range(count), two per random word. The bias is below count / 2³²."""
+    half, size = (count + 1) // 2, uint64(uint32(count))
+    first, second = indices[:half], indices[half : 2 * half]
+    for i in range(half):
+        word = mix(key, i)
+        first[i] = ((word & _LOW_HALF) * size) >> uint64(32)
+        second[i] = ((word >> uint64(32)) * size) >> uint64(32)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _gathered_sum(values: FloatArray, indices: IntArray) -> float:
+    # Several running sums hide the adder's latency, in an order that is the same on every machine.
+    a = b = c = d = e = f = g = h = 0.0
+    whole = len(indices) // 8
+    for block in range(whole):
+        i = uint64(8 * block)
+        a += values[indices[i]]
+        b += values[indices[i + uint64(1)]]
+        c += values[indices[i + uint64(2)]]
+        d += values[indices[i + uint64(3)]]
+        e += values[indices[i + uint64(4)]]
+        f += values[indices[i + uint64(5)]]
+        g += values[indices[i + uint64(6)]]
+        h += values[indices[i + uint64(7)]]
+    for i in range(8 * whole, len(indices)):
+        a += values[indices[i]]
+    return ((a + b) + (c + d)) + ((e + f) + (g + h))
+
+
+@njit(cache=True, nogil=True)
+def _resampled_means(
+    columns: FloatArray, edges: IntArray, seed: int, draws: IntArray
+) -> FloatArray:
+    strata = len(edges) - 1
+    means = np.zeros((len(draws), len(columns)))
+    indices = np.empty(columns.shape[1] + 1, np.uint32)
+    for row in range(len(draws)):
+        for stratum in range(strata):
+            start, count = edges[stratum], edges[stratum + 1] - edges[stratum]
+            _fill_indices(stream_key(seed, draws[row], stratum), count, indices)
+            for column in range(len(columns)):
+                total = _gathered_sum(columns[column, start : start + count], indices[:count])
+                means[row, column] += total / count / strata
+    return means
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Resamples clusters within each stratum, and weights the strata equally."""
+
+    columns: FloatArray
+    """(columns, clusters): one value per cluster, with each stratum's clusters side by side."""
+    stratum_sizes: Sequence[int]
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.columns.ndim != 2 or self.columns.shape[1] != sum(self.stratum_sizes):
+            raise ValueError(
+                f"Expected shape (columns, {sum(self.stratum_sizes)}), got {self.columns.shape}."
+            )
+
+    def estimates(self) -> FloatArray:
+        strata = np.split(self.columns, np.cumsum(self.stratum_sizes)[:-1], axis=1)
+        return sum(stratum.mean(axis=1) for stratum in strata) / np.float64(len(strata))
+
+    def __call__(self, draws: IntArray) -> FloatArray:
+        """The column means of each numbered draw: (draws, columns)."""
+        columns = np.require(self.columns, np.float64, ["C", "W"])
+        edges = np.cumsum([0, *self.stratum_sizes])
+        return _resampled_means(columns, edges, self.seed, np.array(draws, np.int64))
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float
+    low: float
+    high: float
+    upper: float
+    """A one-sided bound, Bonferroni-adjusted for the size of its family of comparisons."""
+
+    @classmethod
+    def of(cls, estimate: float, draws: FloatArray, level: float, family: int) -> "Interval":
+        tail = 1 - level
+        quantiles = np.quantile(draws, [tail / 2, 1 - tail / 2, upper_quantile(level, family)])
+        return cls(float(estimate), *quantiles.tolist())
+
+
+def upper_quantile(level: float, family: int) -> float:
+    return 1 - (1 - level) / family
+
+
+def crossed_draws(replicate_draws: FloatArray, seed: int) -> FloatArray:
+    """Also resample the replicates of (draws, replicates), which shared each draw's clusters."""
+    draws, replicates = replicate_draws.shape
+    # The complement of the seed gives a stream apart from the clusters'.
+    weights = Resampler(np.eye(replicates), [replicates], ~seed)(np.arange(draws))
+    return (weights * replicate_draws).sum(axis=1)

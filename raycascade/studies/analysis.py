@@ -1,0 +1,95 @@
+"""An audit's statistics and verdict, from its banks' ledgers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import FloatArray, IntArray
+from raycascade.routing.ledger import POLICIES, latencies
+from raycascade.routing.timings import Latency
+from raycascade.stats.bootstrap import Interval, Resampler, crossed_draws, upper_quantile
+from raycascade.studies.ledgers import MEASURES, RIVALS, BankLedger, RandomPolicies
+from raycascade.studies.seal import Seal
+
+FanOut = Callable[[Callable[[IntArray], FloatArray], int], FloatArray]
+
+
+def in_process(kernel: Callable[[IntArray], FloatArray], draws: int) -> FloatArray:
+    return kernel(np.arange(draws))
+
+
+def analyse(
+    seal: Seal, latency: Latency, ledgers: Sequence[BankLedger], fan_out: FanOut
+) -> dict[str, Any]:
+    plan, protocol = seal.plan, seal.protocol
+    places = list(ledgers[0].columns)
+    columns = np.hstack([np.stack(list(ledger.columns.values())) for ledger in ledgers])
+    resampler = Resampler(columns, [len(ledger.regrets.medium) for ledger in ledgers], plan.seed)
+    draws = dict(zip(places, fan_out(resampler, plan.draws).T, strict=True))
+    family = len(plan.gate.upper_bound)
+
+    def summary(estimate: float, values: FloatArray) -> dict[str, float]:
+        return asdict(Interval.of(estimate, values, plan.level, family))
+
+    result: dict[str, Any] = {}
+    for place, estimate in zip(places, resampler.estimates(), strict=True):
+        node = result
+        for key in place:
+            node = node.setdefault(key, {})
+        node.update(summary(estimate, draws[place]))
+
+    for policy in POLICIES:
+        measures = result["policies"][policy]
+        result["policies"][policy] = {name: measures[name]["estimate"] for name in MEASURES} | {
+            "intervals": {
+                name: [measures[name][end] for end in ("low", "high")] for name in MEASURES
+            }
+        }
+    for policy in RIVALS:
+        by_pair = [draws["comparisons", policy, "pairs", str(seed)] for seed in protocol.pairs]
+        comparison = result["comparisons"][policy]
+        crossed = crossed_draws(np.stack(by_pair, axis=1), plan.seed)
+        comparison["crossed"] = summary(comparison["estimate"], crossed)
+
+    random = _against_random(seal, ledgers, result["policies"]["router"]["cost"], fan_out)
+    criteria = list(plan.gate.judge(result["comparisons"], random["as_good"]))
+    wins = [ledger.wins() for ledger in ledgers]
+    gate = {
+        "passed": all(criterion["passed"] for criterion in criteria),
+        "quantile": upper_quantile(plan.level, family),
+        "criteria": criteria,
+    }
+    return {
+        "gate": gate,
+        **result,
+        "random_policies": random,
+        "wins": {
+            measure: {name: float(np.mean([w[measure][name] for w in wins])) for name in shares}
+            for measure, shares in wins[0].items()
+        },
+        # What an escalated query costs beyond Fixed Full.
+        "kappa_ms": float((latencies("router", latency)[1] - latencies("full", latency)[1]).mean()),
+    }
+
+
+def _random_costs(banks: Sequence[RandomPolicies], seed: int, draws: IntArray) -> FloatArray:
+    return np.mean([bank.costs(seed, index, draws) for index, bank in enumerate(banks)], axis=0)
+
+
+def _against_random(
+    seal: Seal, ledgers: Sequence[BankLedger], router_cost: float, fan_out: FanOut
+) -> dict[str, Any]:
+    """A description, not a test: the router was not drawn from these policies."""
+    count, seed = seal.plan.random_policies, seal.plan.seed + 1
+    costs = fan_out(partial(_random_costs, [x.random_policies() for x in ledgers], seed), count)
+    as_good = int((costs <= router_cost).sum())
+    return {
+        "count": count,
+        "as_good": as_good,
+        "tail_fraction": (as_good + 1) / (count + 1),
+        "lowest_cost": float(costs.min()),
+        "mean_cost": float(costs.mean()),
+    }

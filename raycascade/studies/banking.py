@@ -1,0 +1,137 @@
+"""Building banks from a user's request, and replaying them."""
+
+import secrets
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from raycascade.arrays import Arrays
+from raycascade.banks.bank import Bank
+from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
+from raycascade.banks.shards import PHYSICAL_COLUMNS, concatenate, from_parquet
+from raycascade.banks.writer import existing_manifest, open_writer, require_same_settings
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.pool import run_tasks
+from raycascade.engine.streaming import build_shards
+from raycascade.errors import RaycascadeError
+from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
+from raycascade.progress import track
+from raycascade.sims import AnyWorld
+from raycascade.sims.checker import replay_differences
+
+REPLAY_BATCH = 1024
+# Up to here, replaying in this process takes less time than starting Ray would save.
+REPLAY_WITHOUT_RAY = 10_000
+
+
+def request_bank(
+    folder: Path,
+    cluster: Cluster,
+    world: AnyWorld,
+    states: int,
+    encode: Encode,
+    weights: Weights | None,
+    *,
+    first_seed: int | None = None,
+    shard_size: int | None = None,
+    precision: Precision | None = None,
+) -> BankSpec:
+    """Fill in the open settings, from the bank already in `folder` if there is one."""
+    old = existing_manifest(folder)
+    if first_seed is None:
+        first_seed = old.first_seed if old else secrets.randbits(62)
+    if shard_size is None:
+        resumed = old and old.encode == encode
+        shard_size = old.shard_size if old and resumed else default_shard_size(world, encode)
+    if precision is None and old and old.encoder:
+        precision = old.encoder.precision
+
+    def spec_in(precision: Precision) -> BankSpec:
+        encoder = weights and EncoderSpec(weights_sha256=weights.sha256, precision=precision)
+        settings = {
+            "world": world,
+            "states": states,
+            "first_seed": first_seed,
+            "shard_size": shard_size,
+            "encode": encode,
+            "encoder": encoder,
+        }
+        return BankSpec.parse(settings, "Cannot build this bank")
+
+    # Asking the workers for their precision starts Ray, so refuse bad requests first.
+    spec = spec_in(precision or "float32")
+    if old:
+        require_same_settings(folder, old, spec)
+    return spec_in(cluster.precision) if weights and not precision else spec
+
+
+def build_banks(
+    cluster: Cluster, specs: Mapping[Path, BankSpec], weights: Weights | None, label: str
+) -> None:
+    """Build or resume banks side by side. Finished ones are left as they are."""
+    for _ in stream_banks(cluster, specs, weights, label):
+        pass
+
+
+def stream_banks(
+    cluster: Cluster, specs: Mapping[Path, BankSpec], weights: Weights | None, label: str
+) -> Generator[tuple[tuple[Path, int], bytes], None, None]:
+    """Build as `build_banks` does, yielding each shard: new ones as they come, then the rest."""
+    seen = set()
+    with ExitStack() as stack:
+        writers = []
+        for folder, spec in specs.items():
+            old = existing_manifest(folder)
+            if old and old.complete:
+                require_same_settings(folder, old, spec)
+            else:
+                writers.append(stack.enter_context(open_writer(folder, spec)))
+        shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
+        for writer, shard in shards:
+            seen.add(key := (writer.folder, shard.receipt.index))
+            yield key, shard.data
+    for folder, spec in specs.items():
+        bank = Bank(folder)
+        for index in range(spec.shard_count):
+            if (folder, index) not in seen:
+                yield (folder, index), bank.shard_bytes(index)
+
+
+def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
+    """Re-execute `count` random states, or all. Returns how many, having found no difference."""
+    total = bank.manifest.states
+    count = min(count or total, total)
+    check = partial(replay_differences, bank.manifest.world)
+    jobs = ((len(rows["seed"]), partial(check, rows)) for rows in _sample(bank, count))
+    if count <= REPLAY_WITHOUT_RAY:
+        results: Iterator[tuple[int, list[str]]] = ((size, job()) for size, job in jobs)
+    else:
+        results = run_tasks(cluster, jobs)
+    found = []
+    with track("Replay", count, "states") as advance:
+        for size, messages in results:
+            found += messages
+            advance(size)
+    if found:
+        heading = f"{len(found):,} of {count:,} replayed states differ from {bank.folder}:"
+        raise RaycascadeError("\n  ".join([heading, *found[:10]]))
+    return count
+
+
+def _sample(bank: Bank, count: int) -> Iterator[Arrays]:
+    """Batches of physical rows that hold `count` states, drawn without replacement."""
+    rng, parts = np.random.default_rng(), []
+    sizes = [shard.states for shard in bank.manifest.shards]
+    quotas = rng.multivariate_hypergeometric(sizes, count)
+    for index in np.flatnonzero(quotas).tolist():
+        rows = from_parquet(bank.shard_bytes(index), PHYSICAL_COLUMNS)
+        chosen = np.sort(rng.choice(sizes[index], quotas[index], replace=False))
+        parts.append({name: column[chosen] for name, column in rows.items()})
+        if sum(len(part["seed"]) for part in parts) >= REPLAY_BATCH:
+            yield concatenate(parts)
+            parts = []
+    if parts:
+        yield concatenate(parts)

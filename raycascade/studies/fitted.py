@@ -1,0 +1,42 @@
+"""The artifacts of a study, loaded as the objects that use them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from raycascade.arrays import Arrays
+from raycascade.models.dense import Dense
+from raycascade.routing.routers import NETWORKS, Routers
+from raycascade.routing.scoring import MODELS, Checkpoint, Pair
+from raycascade.routing.timings import Latency
+from raycascade.studies.store import Artifact, Store
+
+
+@dataclass(frozen=True)
+class Fitted:
+    store: Store
+    artifacts: Mapping[str, Artifact]
+    pair_seeds: Sequence[int]
+
+    def arrays(self, name: str) -> Arrays:
+        return self.store.arrays(self.artifacts[name])
+
+    def dense(self, name: str) -> Dense:
+        return Dense.from_arrays(self.arrays(name))
+
+    def pairs(self) -> list[Pair]:
+        def checkpoint(name: str) -> Checkpoint:
+            return Checkpoint(self.arrays(name), self.arrays(f"calibrator-{name}"))
+
+        return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.pair_seeds]
+
+    def routers(self) -> list[Routers]:
+        image_pca = self.dense("image_pca")
+        return [
+            Routers({kind: self.dense(f"{kind}-{seed}") for kind in NETWORKS}, image_pca)
+            for seed in self.pair_seeds
+        ]
+
+    def latency(self) -> Latency:
+        artifact = self.artifacts["latency"]
+        return Latency.parse(json.loads(self.store.read(artifact)), artifact.file)

@@ -1,0 +1,150 @@
+"""From a scored bank to its decisions, and to one number per state for every reported quantity."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, IntArray
+from raycascade.banks.shards import concatenate
+from raycascade.routing.ledger import POLICIES, Entry, account, net_benefit
+from raycascade.routing.policies import Decider
+from raycascade.routing.timings import Latency, Timings
+from raycascade.stats.subsets import subset_sums
+from raycascade.studies.config import Protocol
+
+RIVALS = tuple(policy for policy in POLICIES if policy != "router")
+MEASURES = ("regret", "latency_ms", "cost", "escalation")
+
+Columns = dict[tuple[str, ...], FloatArray]
+"""Per-state values, under the place where their summary goes in the result."""
+
+
+def per_state(values: FloatArray) -> FloatArray:
+    """Tasks and pairs share a state, so they are averaged before anything is resampled."""
+    return np.ascontiguousarray(values).reshape(len(values), -1).mean(axis=1)
+
+
+class BankLedger:
+    def __init__(
+        self, protocol: Protocol, latency: Latency, thresholds: Arrays, scores: Arrays
+    ) -> None:
+        self._protocol, self._latency, self._seeds = protocol, latency, scores["seed"]
+        self._tasks = protocol.world.tasks()
+        self._decider = Decider(self._tasks, scores)
+        self.regrets = self._decider.regrets
+        self.decisions = {
+            price: self._decider.decide(
+                {kind: values[row] for kind, values in thresholds.items()}, latency, price
+            )
+            for row, price in enumerate(protocol.prices)
+        }
+        self._sealed = self.decisions[protocol.price]
+
+    def masks(self) -> Arrays:
+        """Every decision, as `<policy>@<price>`."""
+        return {
+            f"{policy}@{price}": mask
+            for price, decisions in self.decisions.items()
+            for policy, mask in decisions.items()
+        }
+
+    def entry(self, policy: str) -> Entry:
+        return account(policy, self._sealed[policy], self.regrets, self._latency)
+
+    def _measures(self, policy: str) -> Arrays:
+        entry = self.entry(policy)
+        return vars(entry) | {"cost": entry.cost(self._protocol.price)}
+
+    def table(self) -> Arrays:
+        """Long form: one row per policy, state and pair, averaged over the tasks."""
+        pairs = np.array(self._protocol.pairs)
+        return concatenate(
+            {
+                "policy": np.full(len(self._seeds) * len(pairs), policy),
+                "seed": np.repeat(self._seeds, len(pairs)),
+                "pair": np.tile(pairs, len(self._seeds)),
+                **{name: values.mean(axis=2).ravel() for name, values in measures.items()},
+            }
+            for policy, measures in zip(POLICIES, map(self._measures, POLICIES), strict=True)
+        )
+
+    @cached_property
+    def columns(self) -> Columns:
+        return dict(self._columns())
+
+    def _columns(self) -> Iterator[tuple[tuple[str, ...], FloatArray]]:
+        protocol, router = self._protocol, self._measures("router")
+        groups = np.array(self._tasks.groups)
+        for policy in POLICIES:
+            measures = self._measures(policy)
+            for name in MEASURES:
+                yield ("policies", policy, name), per_state(measures[name])
+            if policy == "router":
+                continue
+            place, effect = ("comparisons", policy), router["cost"] - measures["cost"]
+            yield place, per_state(effect)
+            yield (*place, "regret"), per_state(router["regret"] - measures["regret"])
+            for pair, seed in enumerate(protocol.pairs):
+                yield (*place, "pairs", str(seed)), per_state(effect[:, pair])
+            for group in dict.fromkeys(self._tasks.groups):
+                yield (*place, "groups", group), per_state(effect[..., groups == group])
+
+        if self._latency.p90:
+            for policy, effect in self._effects(self._sealed, self._latency.p90, protocol.price):
+                yield ("comparisons", policy, "p90"), effect
+        for price in protocol.prices:
+            for sweep, decisions in {
+                "reselected": self.decisions[price],
+                "held": self._sealed,
+            }.items():
+                place = ("sweeps", sweep, str(price))
+                yield (*place, "escalation"), per_state(decisions["router"])
+                for policy, effect in self._effects(decisions, self._latency, price):
+                    yield (*place, "comparisons", policy), effect
+
+    def _effects(
+        self, decisions: Arrays, timings: Timings, price: float
+    ) -> Iterator[tuple[str, FloatArray]]:
+        """The router's cost minus each rival's."""
+
+        def cost(policy: str) -> FloatArray:
+            return account(policy, decisions[policy], self.regrets, timings).cost(price)
+
+        router = cost("router")
+        return ((policy, per_state(router - cost(policy))) for policy in RIVALS)
+
+    def wins(self) -> dict[str, Any]:
+        """The share of states on which each fixed model has the lower cost, or the lower regret."""
+        shares = {}
+        for measure in ("cost", "regret"):
+            medium, full = (
+                self.columns["policies", model, measure] for model in ("medium", "full")
+            )
+            outcomes = {"medium": medium < full, "full": full < medium, "tie": medium == full}
+            shares[measure] = {name: float(won.mean()) for name, won in outcomes.items()}
+        return shares
+
+    def random_policies(self) -> "RandomPolicies":
+        benefit = net_benefit("random", self.regrets, self._latency, self._protocol.price)
+        return RandomPolicies(
+            float(self.columns["policies", "medium", "cost"].mean()),
+            benefit.swapaxes(0, 1).reshape(benefit.shape[1], -1),
+            self._sealed["router"].sum(axis=(0, 2)).tolist(),
+        )
+
+
+class RandomPolicies:
+    """Policies that escalate as many queries as the router does in each pair, chosen blindly."""
+
+    def __init__(self, medium_cost: float, benefits: FloatArray, counts: list[int]) -> None:
+        self._medium_cost, self._benefits, self._counts = medium_cost, benefits, counts
+
+    def costs(self, seed: int, bank: int, draws: IntArray) -> FloatArray:
+        numbers, pairs = np.array(draws, np.int64), len(self._counts)
+        saved = sum(
+            subset_sums(self._benefits[pair].copy(), count, seed, bank * pairs + pair, numbers)
+            for pair, count in enumerate(self._counts)
+        )
+        return self._medium_cost - saved / np.float64(self._benefits.size)

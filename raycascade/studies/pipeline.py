@@ -1,0 +1,30 @@
+"""A study from its first bank to its verdict."""
+
+from raycascade.engine.cluster import Cluster
+from raycascade.models.encoder_spec import Weights
+from raycascade.progress import say
+from raycascade.routing.timings import Latency
+from raycascade.studies.audit import Audit
+from raycascade.studies.config import Study
+from raycascade.studies.development import Development
+from raycascade.studies.run import Run
+from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
+
+
+def run_study(
+    study: Study,
+    run: Run,
+    cluster: Cluster,
+    weights: Weights,
+    latency: Latency | None = None,
+    through: str = "bootstrap",
+) -> None:
+    """Bring a run up to the stage `through`, doing only what it has not done before."""
+    development = Development(study, run, cluster, weights, latency)
+    getattr(development, DEVELOPMENT_STAGES.get(through, "seals"))
+    if through == "seal" or through in AUDIT_STAGES:
+        for seal in development.seals:
+            say(f"Seal '{seal.audit}': {run.folder / seal.file}")
+    if through in AUDIT_STAGES:
+        for seal in development.seals:
+            getattr(Audit(run, seal, cluster, lambda: weights), AUDIT_STAGES[through])

@@ -1,0 +1,119 @@
+"""A run's folder, and its record of every seal and audit ever made there."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from raycascade.errors import RaycascadeError
+from raycascade.files import is_vacant, locked
+from raycascade.models.encoder_spec import Precision
+from raycascade.records import Document, Name, Record, Sha256
+from raycascade.studies.seal import Seal
+from raycascade.studies.store import Artifact, RunPath, Store
+
+RUN_NAME = "run.json"
+
+
+class SealEvent(Record):
+    audit: Name
+    digest: Sha256
+    file: RunPath
+    time: str
+
+
+class AuditEvent(Record):
+    audit: Name
+    seal: Sha256
+    passed: bool
+    result: Artifact
+    time: str
+
+
+class RunRecord(Document):
+    precision: Precision | None = None
+    """Chosen once, so that a run resumed on other hardware keeps its encoder."""
+    current: dict[Name, Sha256] = Field(default_factory=dict)
+    """The seal of each audit in the study that was last run."""
+    seals: tuple[SealEvent, ...] = ()
+    audits: tuple[AuditEvent, ...] = ()
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / RUN_NAME).is_file():
+            raise RaycascadeError(f"{folder} is not a run: it has no {RUN_NAME}.")
+        self.folder, self.store = folder, Store(folder)
+        self.record = RunRecord.load(folder / RUN_NAME)
+
+    def update(self, **changes: object) -> None:
+        updated = self.record.model_copy(update=changes)
+        if updated != self.record:
+            updated.save(self.folder / RUN_NAME)
+            self.record = updated
+
+    def seal(self, digest: str) -> Seal:
+        event = next((event for event in self.record.seals if event.digest == digest), None)
+        if event is None:
+            raise RaycascadeError(f"The seal {digest} was not made in {self.folder}.")
+        path = self.folder / event.file
+        if not path.is_file():
+            raise RaycascadeError(f"The seal {path} is missing.")
+        if (seal := Seal.load(path)).digest != digest:
+            raise RaycascadeError(f"{path} is not the seal that was made here, {digest}.")
+        return seal
+
+    def current_seals(self) -> list[Seal]:
+        return [self.seal(digest) for digest in self.record.current.values()]
+
+    def adopt(self, draft: Seal) -> Seal:
+        """The seal already made here for the same protocol and artifacts, or else a new one."""
+        for event in self.record.seals:
+            if event.audit == draft.audit:
+                earlier = self.seal(event.digest)
+                if earlier.fixes_the_same_as(draft):
+                    return earlier
+        seal = draft.signed()
+        seal.save(self.folder / seal.file)
+        event = SealEvent(audit=seal.audit, digest=seal.digest, file=seal.file, time=_now())
+        self.update(seals=(*self.record.seals, event))
+        return seal
+
+    def note_audit(self, seal: Seal, result: Artifact) -> AuditEvent:
+        for event in self.record.audits:
+            if event.result == result:
+                return event
+        passed = json.loads(self.store.read(result))["gate"]["passed"]
+        event = AuditEvent(
+            audit=seal.audit, seal=seal.digest, passed=passed, result=result, time=_now()
+        )
+        self.update(audits=(*self.record.audits, event))
+        return event
+
+    def result(self, event: AuditEvent) -> dict[str, Any]:
+        return json.loads(self.store.read(event.result))
+
+    def current_audits(self) -> dict[str, AuditEvent]:
+        """The first audit of each current seal. A repeat cannot replace a result."""
+        first = {event.seal: event for event in reversed(self.record.audits)}
+        return {name: first[seal] for name, seal in self.record.current.items() if seal in first}
+
+
+@contextmanager
+def open_run(folder: Path, *, create: bool = False) -> Iterator[Run]:
+    """Hold a run for writing."""
+    if not (create and is_vacant(folder)) and not (folder / RUN_NAME).exists():
+        hint = " Choose a new folder." if create else ""
+        raise RaycascadeError(f"{folder} is not a run: it has no {RUN_NAME}.{hint}")
+    with locked(folder):
+        if is_vacant(folder):
+            RunRecord().save(folder / RUN_NAME)
+        yield Run(folder)

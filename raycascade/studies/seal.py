@@ -1,0 +1,120 @@
+"""A seal: the hashes of everything that an audit depends on, fixed before its states exist."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
+from raycascade.errors import RaycascadeError
+from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
+from raycascade.records import Document, Name, Record, Sha256, derive_seed, differences, digest
+from raycascade.sims.contract import Tasks
+from raycascade.studies.config import AuditPlan, Protocol
+from raycascade.studies.fitted import Fitted
+from raycascade.studies.store import SHORT, Artifact, RunPath, Store
+
+
+def tasks_digest(tasks: Tasks) -> str:
+    return digest(tasks.names, tasks.groups, tasks.features.tolist())
+
+
+class BankReference(Record):
+    first_seed: int
+    states: int
+    outcome_digest: Sha256
+    feature_digest: Sha256
+
+    @classmethod
+    def to(cls, manifest: Manifest) -> "BankReference":
+        return cls(**{name: getattr(manifest, name) for name in cls.model_fields})
+
+
+class Seal(Document):
+    LIBRARIES: ClassVar = ("torch", "timm", "pymunk")
+
+    audit: Name
+    plan: AuditPlan
+    protocol: Protocol
+    tasks_digest: Sha256
+    encoder: EncoderSpec
+    development_banks: dict[Name, BankReference]
+    artifacts: dict[str, Artifact]
+    software: dict[str, str]
+
+    @property
+    def label(self) -> str:
+        return f"{self.audit}-{self.digest[:SHORT]}"
+
+    @property
+    def file(self) -> RunPath:
+        return f"seals/{self.label}.json"
+
+    def fixes_the_same_as(self, other: "Seal") -> bool:
+        """An upgrade alone must not reseal a study, which would draw it a new audit."""
+        ignored = {"digest", "format_version", "software"}
+        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+
+    def open(self, store: Store) -> Fitted:
+        """The sealed artifacts, having checked that none of them has changed."""
+        for artifact in self.artifacts.values():
+            store.read(artifact)
+        if tasks_digest(self.protocol.world.tasks()) != self.tasks_digest:
+            raise RaycascadeError(f"This release's tasks are not those sealed in {self.file}.")
+        return Fitted(store, self.artifacts, self.protocol.pairs)
+
+    def bank_spec(
+        self, name: str | None, encode: Encode = "current", shard_size: int | None = None
+    ) -> BankSpec:
+        """One of the audit's banks. Its seeds follow from this seal's digest and its name."""
+        banks, world = self.plan.banks, self.protocol.world
+        if name is None and len(banks) == 1:
+            (name,) = banks
+        if name is None or name not in banks:
+            raise RaycascadeError(
+                f"Choose one of the seal's banks with --bank: {', '.join(banks)}."
+            )
+        first_seed = derive_seed(self.digest, name)
+        taken = {
+            key: (used.first_seed, used.states) for key, used in self.development_banks.items()
+        }
+        taken |= {key: (derive_seed(self.digest, key), banks[key]) for key in banks.keys() - {name}}
+        for other, (start, states) in taken.items():
+            if first_seed < start + states and start < first_seed + banks[name]:
+                raise RaycascadeError(f"The audit bank '{name}' would share seeds with '{other}'.")
+        settings = {
+            "world": world,
+            "states": banks[name],
+            "first_seed": first_seed,
+            "shard_size": shard_size or default_shard_size(world, encode),
+            "encode": encode,
+            "encoder": None if encode == "none" else self.encoder,
+            "seal": SealLink(digest=self.digest, bank=name),
+        }
+        return BankSpec.parse(settings, "Cannot build this bank")
+
+    def require_encoder(self, weights: Weights, precision: Precision | None = None) -> None:
+        if weights.sha256 != self.encoder.weights_sha256:
+            raise RaycascadeError(
+                f"The seal expects DINOv2 weights with SHA-256 {self.encoder.weights_sha256}, "
+                f"but these have {weights.sha256}."
+            )
+        if precision not in (None, self.encoder.precision):
+            raise RaycascadeError(f"The seal expects {self.encoder.precision}, not {precision}.")
+
+    def name_of(self, folder: Path, manifest: Manifest) -> str:
+        """Which of the audit's banks this is. Any other bank is refused."""
+        link = manifest.seal
+        if link is None or link.digest != self.digest:
+            origin = f"belongs to seal {link.digest[:SHORT]}" if link else "was built with no seal"
+            problem = f"{origin}, but this audit is under seal {self.digest[:SHORT]}"
+        elif manifest.encoder is None:
+            problem = "has no image features, which an audit needs"
+        else:
+            expected = self.bank_spec(link.bank, manifest.encode, manifest.shard_size)
+            found = list(differences(manifest.spec.model_dump(), expected.model_dump()))
+            if not found:
+                return link.bank
+            problem = "has {} {}, but the seal expects {}".format(*found[0])
+        raise RaycascadeError(
+            f"{folder} {problem}.\n"
+            f"Build the right one with: raycascade bank build --seal RUN/{self.file} --out NEW"
+        )

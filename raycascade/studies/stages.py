@@ -1,0 +1,18 @@
+"""Stage names in order, each with the property that makes it. Light enough for --help."""
+
+DEVELOPMENT_STAGES = {
+    "banks": "banks",
+    "pca": "pca",
+    "predictors": "predictors",
+    "calibrators": "calibrators",
+    "routers": "routers",
+    "latency": "latency",
+    "thresholds": "thresholds",
+    "seal": "seals",
+}
+AUDIT_STAGES = {
+    "audit-banks": "banks",
+    "scores": "scores",
+    "ledger": "ledger",
+    "bootstrap": "result",
+}

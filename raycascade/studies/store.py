@@ -1,0 +1,68 @@
+"""A run's artifacts, named by what they were made from and by what they hold.
+
+`<name>.<key>.<hash>.<type>`: one atomic write stores a result, its cache key and its checksum.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import safetensors.numpy
+from pydantic import Field
+
+from raycascade.arrays import Arrays
+from raycascade.errors import RaycascadeError
+from raycascade.files import write_atomically
+from raycascade.records import Record, Sha256, sha256
+
+SHORT = 16
+
+RunPath = Annotated[str, Field(pattern=r"^([\w-]+/)*[\w-][\w.-]*$")]
+"""Relative to a run's folder, and unable to leave it."""
+
+
+class Artifact(Record):
+    file: RunPath
+    sha256: Sha256
+
+
+def arrays_to_bytes(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
+
+
+class Store:
+    def __init__(self, root: Path, folder: str = "artifacts") -> None:
+        self._root, self._folder = root, folder
+
+    def find(self, name: str, key: str) -> Artifact | None:
+        for path in sorted(self._root.glob(f"{self._folder}/{name}.{key[:SHORT]}.*.*")):
+            actual = sha256(path.read_bytes())
+            if path.suffixes[-2] != f".{actual[:SHORT]}":
+                raise _changed(path)
+            return Artifact(file=path.relative_to(self._root).as_posix(), sha256=actual)
+        return None
+
+    def put(self, name: str, key: str, data: bytes, kind: str = "safetensors") -> Artifact:
+        content = sha256(data)
+        file = f"{self._folder}/{name}.{key[:SHORT]}.{content[:SHORT]}.{kind}"
+        write_atomically(self._root / file, data)
+        return Artifact(file=file, sha256=content)
+
+    def read(self, artifact: Artifact) -> bytes:
+        path = self._root / artifact.file
+        if not path.is_file():
+            raise RaycascadeError(f"The artifact {path} is missing.")
+        data = path.read_bytes()
+        if sha256(data) != artifact.sha256:
+            raise _changed(path)
+        return data
+
+    def arrays(self, artifact: Artifact) -> Arrays:
+        return safetensors.numpy.load(self.read(artifact))
+
+
+def _changed(path: Path) -> RaycascadeError:
+    return RaycascadeError(
+        f"The artifact {path} was changed: it no longer matches its hash. "
+        "Restore it, or run the study in a new folder."
+    )

@@ -1,0 +1,23 @@
+import argparse
+import platform
+
+from llvmlite.binding import get_host_cpu_name
+
+from tools.benchmarks import banks
+from tools.benchmarks.harness import CORES, build_rate
+
+PARTS = {
+    part.__name__: part for part in (banks.physics, banks.encoder, banks.memory, banks.startup)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("tools/benchmark")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    chosen = parser.parse_args().parts or PARTS
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"unknown parts: {', '.join(unknown)}")
+    print(f"{CORES} cores, {get_host_cpu_name()}, Python {platform.python_version()}")
+    build_rate(1)  # Compiles the kernels and fetches the weights, as an installation does once.
+    for name in chosen:
+        print(f"{name}: {PARTS[name].__doc__}", flush=True)
+        PARTS[name]()

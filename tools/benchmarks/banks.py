@@ -1,0 +1,97 @@
+"""Bank building beside a plain script, and beside the floor that the hardware sets."""
+
+import secrets
+import statistics
+from functools import partial
+
+import numpy as np
+
+from raycascade.models.hardware import best_precision
+from raycascade.sims import PushT
+from tools.benchmarks import peers
+from tools.benchmarks.harness import (
+    CORES,
+    build_peak_bytes,
+    build_rate,
+    command_seconds,
+    seconds,
+    show,
+    total_rate,
+)
+
+# Multiply-adds of ViT-S/14 on 257 tokens: twelve blocks' layers and attention, and the patches.
+ENCODER_FLOPS = 2 * (12 * 257 * (12 * 384**2 + 2 * 257 * 384) + 256 * 588 * 384)
+
+
+def simulator_rate(first_seed: int, states: int) -> float:
+    simulator = PushT().simulator()
+
+    def run(count: int) -> None:
+        starts = simulator.checkpoint(first_seed + np.arange(count))
+        simulator.rollout(starts, simulator.candidates(starts))
+
+    run(1)
+    return states / seconds(partial(run, states))
+
+
+def matmul_frame_rate(_: int, precision: str) -> float:
+    """Frames per second if one core did nothing but the encoder's arithmetic at its best rate."""
+    import torch
+
+    torch.set_num_threads(1)
+    dtype, onednn = getattr(torch, precision), torch.ops.mkldnn
+    x, weight = torch.randn(1024, 384).to(dtype), torch.randn(1536, 384).to(dtype)
+    packed = onednn._reorder_linear_weight(weight, len(x))
+    multiply = partial(onednn._linear_pointwise, x, packed, None, "none", [], "")
+    typical = statistics.median(seconds(multiply) for _ in range(1000))
+    return 2 * x.numel() * len(weight) / typical / ENCODER_FLOPS
+
+
+def physics() -> None:
+    """States per second without the encoder."""
+    seed = secrets.randbits(60)
+    peer, ours = peers.physics_rate(seed, 300), simulator_rate(seed, 20_000)
+    show("gym-pusht, one core", f"{peer:,.1f}")
+    show("raycascade, one core", f"{ours:,.0f}  ({ours / peer:.1f}×)")
+    peer = total_rate(peers.physics_rate, CORES, seed, 400)
+    floor = total_rate(simulator_rate, CORES, seed, 20_000)
+    show(f"gym-pusht, {CORES} processes", f"{peer:,.1f}")
+    show(f"the bare simulator, {CORES} processes", f"{floor:,.0f}")
+    for states in (1000, 100_000):
+        ours = build_rate(states, "--encode", "none")
+        ratios = f"{ours / peer:.1f}×; {ours / floor:.0%} of bare"
+        show(f"bank build, {states:,} states", f"{ours:,.0f}  ({ratios})")
+
+
+def encoder() -> None:
+    """States per second with DINOv2. The script is timed without its start-up, a build with it."""
+    seed, script = secrets.randbits(60), {}
+    for precision in dict.fromkeys(("float32", best_precision("cpu"))):
+        script[precision] = max(
+            total_rate(peers.encoded_rate, CORES, seed, 96, precision, 1),
+            total_rate(peers.encoded_rate, 1, seed, 96, precision, CORES),
+        )
+        ceiling = total_rate(matmul_frame_rate, CORES, seed, precision)
+        show(f"plain script, {precision}", f"{script[precision]:.1f}")
+        show(f"matrix-multiply ceiling, {precision}", f"{ceiling:.1f}")
+        for states in (400, 4000):
+            ours = build_rate(states, "--precision", precision)
+            ratios = ", ".join(f"{ours / rate:.2f}× {name}" for name, rate in script.items())
+            show(
+                f"bank build, {states:,} states, {precision}",
+                f"{ours:.1f}  ({ratios}; {ours / ceiling:.0%} of ceiling)",
+            )
+
+
+def memory() -> None:
+    """Peak memory of a build and all its processes, with shared pages counted once."""
+    for encode, states in (("none", 20_000), ("current", 500)):
+        for size in (states, 10 * states):
+            peak = build_peak_bytes(size, "--encode", encode)
+            show(f"--encode {encode}, {size:,} states", f"{peak / 1e9:.2f} GB")
+
+
+def startup() -> None:
+    """Median time of a whole command."""
+    typical = statistics.median(command_seconds("--help") for _ in range(11))
+    show("raycascade --help", f"{typical:.3f} s")

@@ -1,0 +1,64 @@
+"""The same work as a bank build, written the plain way: gym-pusht, Pillow and timm."""
+
+import time
+
+import numpy as np
+from gym_pusht.envs import PushTEnv
+
+OFFSETS = np.array([(0, 0), (80, 0), (-80, 0), (0, 80), (0, -80)])
+BATCH = 8
+
+
+def outcomes(env: PushTEnv, seed: int) -> list[np.ndarray]:
+    finals = []
+    for offset in OFFSETS:
+        _, info = env.reset(seed=seed)
+        target = np.clip(info["block_pose"][:2] + offset, 5, 507)
+        for _ in range(30):
+            *_, info = env.step(target)
+        finals.append(np.r_[info["pos_agent"], info["block_pose"]])
+    return finals
+
+
+def physics_rate(first_seed: int, states: int) -> float:
+    env = PushTEnv()
+    started = time.perf_counter()
+    for seed in range(first_seed, first_seed + states):
+        outcomes(env, seed)
+    return states / (time.perf_counter() - started)
+
+
+def encoded_rate(first_seed: int, states: int, precision: str, threads: int) -> float:
+    """States per second, after imports, loading and a first batch."""
+    import timm
+    import torch
+    from PIL import Image
+
+    torch.set_num_threads(threads)
+    dtype = getattr(torch, precision)
+    model = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224)
+    model = model.eval().to(dtype)
+    mean, deviation = (np.float32(model.pretrained_cfg[key]) for key in ("mean", "std"))
+    env = PushTEnv()
+    camera = PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
+
+    def image(seed: int) -> np.ndarray:
+        frame, info = camera.reset(seed=seed)
+        x, y = np.round(info["block_pose"][:2]).astype(int)
+        padded = np.pad(frame, ((160, 160), (160, 160), (0, 0)), mode="edge")
+        view = Image.fromarray(padded[y : y + 320, x : x + 320]).resize((224, 224), Image.BICUBIC)
+        return (np.asarray(view, np.float32) / 255 - mean) / deviation
+
+    @torch.inference_mode()
+    def batch(start: int) -> tuple[list, torch.Tensor]:
+        seeds = range(start, start + BATCH)
+        images = torch.from_numpy(np.stack([image(seed) for seed in seeds])).permute(0, 3, 1, 2)
+        tokens = model.forward_features(images.to(dtype))[:, 1:].float()
+        features = tokens.view(-1, 4, 4, 4, 4, 384).mean((2, 4))
+        return [outcomes(env, seed) for seed in seeds], features
+
+    batch(first_seed)
+    starts, started = range(first_seed, first_seed + states, BATCH), time.perf_counter()
+    for start in starts:
+        batch(start)
+    return BATCH * len(starts) / (time.perf_counter() - started)
