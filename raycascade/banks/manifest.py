@@ -63,9 +63,11 @@ class BankSpec(Record):
     def shard_count(self) -> int:
         return -(-self.states // self.shard_size)
 
+    def seeds(self, start: int = 0, count: int = MAX_STATES) -> IntArray:
+        return self.first_seed + np.arange(start, min(start + count, self.states))
+
     def shard_seeds(self, index: int) -> IntArray:
-        start = index * self.shard_size
-        return self.first_seed + np.arange(start, min(start + self.shard_size, self.states))
+        return self.seeds(index * self.shard_size, self.shard_size)
 
 
 def shard_file(index: int) -> str:

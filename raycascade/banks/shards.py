@@ -75,7 +75,7 @@ class RowSums(Record):
         )
 
 
-def bank_digests(sums: Sequence[RowSums]) -> dict[str, str | None]:
+def bank_digests(sums: Sequence[RowSums]) -> dict[str, Any]:
     totals = {
         "outcome_digest": sum(part.outcomes for part in sums),
         "feature_digest": sum(part.features for part in sums),

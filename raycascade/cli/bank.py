@@ -112,13 +112,27 @@ def build(
 
 @bank.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
+@click.option(
+    "--preview",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.png",
+    help="Also draw the first states and their outcomes.",
+)
 @options.json_option
-def show(folder: Path, as_json: bool) -> None:
+def show(folder: Path, preview: Path | None, as_json: bool) -> None:
     """Describe a bank."""
     from raycascade.banks.bank import read_manifest
     from raycascade.banks.writer import read_journal
 
     manifest = read_manifest(folder)
+    if preview:
+        if preview.suffix.lower() != ".png":
+            raise click.UsageError(f"--preview writes a .png file, not {preview}.")
+
+        from raycascade.files import write_atomically
+        from raycascade.report.preview import contact_sheet
+
+        write_atomically(preview, contact_sheet(manifest))
     summary = manifest.model_dump(mode="json") | {"shards": manifest.shard_count}
     if not manifest.complete:
         summary["states_done"] = sum(shard.states for shard in read_journal(folder).values())

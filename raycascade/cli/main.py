@@ -7,6 +7,8 @@ import click
 
 from raycascade import __version__
 from raycascade.cli.bank import bank
+from raycascade.cli.compare import compare
+from raycascade.cli.results import replay, report
 from raycascade.cli.study import audit, preset, run, stage
 from raycascade.errors import RaycascadeError
 
@@ -35,5 +37,5 @@ def main() -> None:
     """Measure world models by the decisions they make."""
 
 
-for command in (bank, run, stage, audit, preset):
+for command in (bank, run, stage, audit, preset, report, replay, compare):
     main.add_command(command)

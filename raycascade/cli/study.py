@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from raycascade.cli import options
+from raycascade.cli.results import publish
 from raycascade.errors import RaycascadeError
 from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
-
-if TYPE_CHECKING:
-    from raycascade.studies.run import Run
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -79,21 +77,9 @@ def _advance(
         with cluster:
             run_study(settings, held, cluster, loaded, given, through)
         if through == "seal" or through in AUDIT_STAGES:
-            _report(held, print_audits=through == "bootstrap")
+            publish(held, print_audits=through == "bootstrap")
         if through != "bootstrap":
             click.echo(f"Stage '{through}' is done in {out}")
-
-
-def _report(held: "Run", *, print_audits: bool) -> None:
-    from raycascade.report.summary import write_summary
-    from raycascade.report.tables import history_table
-    from raycascade.report.terminal import print_audit, print_table
-
-    summary = write_summary(held)
-    for name, result in summary["audits"].items() if print_audits else ():
-        print_audit(name, result)
-    print_table(history_table(summary["history"]))
-    click.echo(f"\nResults: {held.folder / 'report.json'}")
 
 
 @click.command()
@@ -142,7 +128,7 @@ def audit(
             events = [Audit(held, each, cluster, load, banks).result for each in seals]
         for event in events:
             print_audit(event.audit, describe_audit(held, event))
-        _report(held, print_audits=False)
+        publish(held, print_audits=False)
 
 
 @click.command()

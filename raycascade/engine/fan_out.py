@@ -1,19 +1,17 @@
 """Numbered random draws, spread over the cluster by Ray Data."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from raycascade.arrays import FloatArray, IntArray
+from raycascade.arrays import FloatArray
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.pool import Parcel
+from raycascade.stats.bootstrap import Kernel
 
 
-def fan_out(
-    cluster: Cluster, kernel: Callable[[IntArray], FloatArray], draws: int, blocks: int = 0
-) -> FloatArray:
+def fan_out(cluster: Cluster, kernel: Kernel, draws: int, blocks: int = 0) -> FloatArray:
     """kernel(arange(draws)), for a kernel whose rows each depend on their own number alone."""
     import ray.data
 

@@ -47,7 +47,7 @@ class Pool:
     """Actors of one class, which end with the `with` block: idle actors would hold their CPUs."""
 
     def __init__(self, kind: type, size: int, *arguments: object, **options: Any) -> None:
-        remote = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES, **options)(kind)
+        remote: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES, **options)(kind)
         self._actors = [remote.remote(*arguments) for _ in range(size)]
         self._loads = [0] * size
         self._assigned: dict[Hashable, int] = {}
@@ -78,7 +78,7 @@ def run_tasks(
 ) -> Iterator[tuple[Key, Result]]:
     """Call each function on a core of its own. With a `gpu_share`, it is also told its `device`."""
     capacity = cluster.capacity
-    task = ray.remote(num_gpus=capacity.gpu_share(gpu_share), max_retries=RETRIES)(_call)
+    task: Any = ray.remote(num_gpus=capacity.gpu_share(gpu_share), max_retries=RETRIES)(_call)
     keywords = {"device": capacity.device} if gpu_share else {}
     results = as_completed(jobs, lambda job: task.remote(job[1], keywords), capacity.workers)
     return ((key, result) for (key, _), result in results)

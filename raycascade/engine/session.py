@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import ray
 from ray._private import node, ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from raycascade.errors import RaycascadeError
 

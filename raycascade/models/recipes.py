@@ -16,16 +16,16 @@ class Recipe(Record):
     hidden: Hidden
     epochs: Epochs
     batch_size: int = Field(ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(1e-4, ge=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    weight_decay: float = Field(default=1e-4, ge=0)
 
 
 class MediumRecipe(Recipe):
     hidden: Hidden = (256, 256)
     epochs: Epochs = 180
-    batch_size: int = Field(256, ge=1)
-    patience: int = Field(25, ge=1)
-    gradient_clip: float = Field(1.0, gt=0)
+    batch_size: int = Field(default=256, ge=1)
+    patience: int = Field(default=25, ge=1)
+    gradient_clip: float = Field(default=1.0, gt=0)
 
 
 class FullRecipe(MediumRecipe):
@@ -35,4 +35,4 @@ class FullRecipe(MediumRecipe):
 class RouterRecipe(Recipe):
     hidden: Hidden = (128, 64)
     epochs: Epochs = 80
-    batch_size: int = Field(1024, ge=1)
+    batch_size: int = Field(default=1024, ge=1)

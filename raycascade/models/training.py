@@ -101,7 +101,8 @@ def train_predictor(
         optimiser = torch.optim.AdamW(
             network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        best_error, best_epoch, best = math.inf, 0, {}
+        best: Arrays = {}
+        best_error, best_epoch = math.inf, 0
         for epoch in _epochs(network, optimiser, data, recipe, recipe.gradient_clip):
             with torch.no_grad():
                 error = nn.functional.mse_loss(network(*held_inputs), held_target).item()

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from raycascade.errors import RaycascadeError
 from raycascade.files import write_atomically
-from raycascade.records import FORMAT_VERSION, differences, json_bytes
+from raycascade.records import FORMAT_VERSION, differences, json_bytes, read_json
+from raycascade.studies.replay import changed_values
 from raycascade.studies.run import AuditEvent, Run
 
+SUMMARY_NAME = "report.json"
 LIMITS = (
     "Intervals are conditional on these tasks, banks and checkpoint pairs. They say nothing "
     "about training in general.",
@@ -52,5 +55,19 @@ def summarise(run: Run) -> dict[str, Any]:
 
 def write_summary(run: Run) -> dict[str, Any]:
     summary = summarise(run)
-    write_atomically(run.folder / "report.json", json_bytes(summary))
+    write_atomically(run.folder / SUMMARY_NAME, json_bytes(summary))
     return summary
+
+
+def require_faithful_summary(run: Run) -> None:
+    """Numbers are published from report.json, so a replay vouches for it too."""
+    path = run.folder / SUMMARY_NAME
+    if not path.exists():
+        return
+    written, summary = read_json(path), summarise(run)
+    for part in ("audits", "history"):
+        stated = written.get(part) if isinstance(written, dict) else None
+        if found := list(changed_values({part: stated or False}, {part: summary[part] or False})):
+            raise RaycascadeError(
+                f"{path} does not match the run: {found[0]}. Rewrite it with: raycascade report"
+            )

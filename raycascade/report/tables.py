@@ -1,39 +1,56 @@
-"""An audit's tables, as rows of text that every output format shares."""
+"""Results as tables, which the terminal, the page and the exports all share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 Result = Mapping[str, Any]
+Cell = str | float | None
+
+LEVEL, EFFECT, MS, SHARE, TEXT = ".5f", "+.6f", ".3f", ".1%", "s"
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    columns: dict[str, str]
+    """Each heading, with the format of its cells."""
+    rows: list[tuple[Cell, ...]]
+
+    @property
+    def formatted(self) -> list[list[str]]:
+        return [
+            [
+                "" if cell is None else format(cell, ",d" if isinstance(cell, int) else spec)
+                for cell, spec in zip(row, self.columns.values(), strict=True)
+            ]
+            for row in self.rows
+        ]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [spec != TEXT for spec in self.columns.values()]
 
 
-def effect(interval: Result | None) -> str:
-    if interval is None:
-        return ""
-    return "{estimate:+.5f} [{low:+.5f}, {high:+.5f}]".format_map(interval)
+def _interval_columns(level: float, name: str, spec: str = EFFECT) -> dict[str, str]:
+    return {name: spec, f"{100 * level:g}% low": spec, f"{100 * level:g}% high": spec}
+
+
+def _effect_columns(audit: Result) -> dict[str, str]:
+    return _interval_columns(audit["plan"]["level"], "router minus this")
+
+
+def _interval(values: Result | None) -> tuple[Cell, ...]:
+    return tuple(values[key] if values else None for key in ("estimate", "low", "high"))
 
 
 def policy_table(audit: Result) -> Table:
-    level = f"{100 * audit['plan']['level']:g}%"
+    measures = {"regret": LEVEL, "latency_ms": MS, "cost": LEVEL, "escalation": SHARE}
     return Table(
         f"Policies, at a price of {audit['price']:g} per ms",
-        ("policy", "regret", "ms", "cost", "escalates", f"router minus this [{level}]"),
+        {"policy": TEXT, **measures, **_effect_columns(audit)},
         [
-            (
-                name,
-                f"{policy['regret']:.5f}",
-                f"{policy['latency_ms']:.3f}",
-                f"{policy['cost']:.5f}",
-                f"{policy['escalation']:.1%}",
-                effect(audit["comparisons"].get(name)),
-            )
+            (name, *(policy[key] for key in measures), *_interval(audit["comparisons"].get(name)))
             for name, policy in audit["policies"].items()
         ],
     )
@@ -41,25 +58,69 @@ def policy_table(audit: Result) -> Table:
 
 def gate_table(audit: Result) -> Table:
     wording = {
-        "upper_bound": f"upper bound at {audit['gate']['quantile']:g} below 0",
-        "estimate": "estimate below 0",
-        "every_pair": "worst checkpoint pair below 0",
-        "every_group": "worst task group below 0",
-        "beats_random_policies": f"none of {audit['random_policies']['count']:,} as good",
+        "upper_bound": f"upper bound at {audit['gate']['quantile']:g} is below 0",
+        "estimate": "estimate is below 0",
+        "every_pair": "worst checkpoint pair is below 0",
+        "every_group": "worst task group is below 0",
+        "beats_random_policies": f"none of {audit['random_policies']['count']:,} does as well",
     }
     return Table(
         f"Gate: {'passed' if audit['gate']['passed'] else 'failed'}",
-        ("criterion", "against", "value", "met"),
+        {"criterion": TEXT, "against": TEXT, "value": EFFECT, "met": TEXT},
         [
-            (
-                wording[row["criterion"]],
-                row["against"],
-                format(row["value"], "d" if isinstance(row["value"], int) else "+.6f"),
-                "yes" if row["passed"] else "no",
-            )
-            for row in audit["gate"]["criteria"]
+            (wording[c["criterion"]], c["against"], c["value"], "yes" if c["passed"] else "no")
+            for c in audit["gate"]["criteria"]
         ],
     )
+
+
+def breakdown_table(audit: Result) -> Table:
+    def parts(comparison: Result) -> Iterator[tuple[str, Result]]:
+        yield "all", comparison
+        yield from ((f"pair {seed}", part) for seed, part in comparison["pairs"].items())
+        yield from ((f"{group} tasks", part) for group, part in comparison["groups"].items())
+        yield "regret alone", comparison["regret"]
+        yield "pairs resampled too (a sensitivity)", comparison["crossed"]
+        if "p90" in comparison:
+            yield "p90 latency (a sensitivity)", comparison["p90"]
+
+    return Table(
+        "Cost differences by checkpoint pair and task group, and sensitivities",
+        {"against": TEXT, "part": TEXT, **_effect_columns(audit)},
+        [
+            (rival, name, *_interval(part))
+            for rival, comparison in audit["comparisons"].items()
+            for name, part in parts(comparison)
+        ],
+    )
+
+
+def sweep_titles(audit: Result) -> dict[str, str]:
+    return {
+        "reselected": "Thresholds reselected on validation states at each price",
+        "held": f"Thresholds held at a price of {audit['price']:g}",
+    }
+
+
+def sweep_table(audit: Result, sweep: str) -> Table:
+    return Table(
+        sweep_titles(audit)[sweep],
+        {"price": "g", "router escalates": SHARE, "against": TEXT, **_effect_columns(audit)},
+        [
+            (float(price), point["escalation"]["estimate"], rival, *_interval(comparison))
+            for price, point in audit["sweeps"][sweep].items()
+            for rival, comparison in point["comparisons"].items()
+        ],
+    )
+
+
+def audit_tables(audit: Result) -> dict[str, Table]:
+    return {
+        "policies": policy_table(audit),
+        "gate": gate_table(audit),
+        "breakdown": breakdown_table(audit),
+        **{f"sweep-{sweep}": sweep_table(audit, sweep) for sweep in audit["sweeps"]},
+    }
 
 
 def history_table(history: Result) -> Table:
@@ -69,7 +130,7 @@ def history_table(history: Result) -> Table:
 
     return Table(
         "Every seal and audit made in this folder",
-        ("audit", "seal", "sealed at", "current", "gate"),
+        dict.fromkeys(("audit", "seal", "sealed at", "current", "gate"), TEXT),
         [
             (
                 seal["audit"],
@@ -81,3 +142,44 @@ def history_table(history: Result) -> Table:
             for seal in history["seals"]
         ],
     )
+
+
+def comparison_tables(result: Result) -> Iterator[Table]:
+    """The result of `compare`. Values have no known scale, so they keep six digits."""
+    level, comparisons = result["level"], result["comparisons"]
+    yield Table(
+        f"Each arm minus '{result['baseline']}', over {result['clusters']:,} clusters",
+        {
+            "arm": TEXT,
+            "mean": ".6g",
+            **_interval_columns(level, "difference", "+.6g"),
+            f"upper at {result['upper_quantile']:.4g}": "+.6g",
+        },
+        [
+            (arm, mean, *_interval(comparisons.get(arm)), comparisons.get(arm, {}).get("upper"))
+            for arm, mean in result["means"].items()
+        ],
+    )
+    spreads = {arm: row["replicates"] for arm, row in comparisons.items() if "replicates" in row}
+    if spreads:
+        yield Table(
+            "Across replicates (crossed: with them resampled too; a sensitivity only)",
+            {
+                "arm": TEXT,
+                "replicates": "d",
+                **dict.fromkeys(("lowest", "highest"), "+.6g"),
+                "deviation": ".6g",
+                **dict.fromkeys(("crossed low", "crossed high"), "+.6g"),
+            },
+            [
+                (
+                    arm,
+                    len(spread["estimates"]),
+                    min(spread["estimates"].values()),
+                    max(spread["estimates"].values()),
+                    spread["deviation"],
+                    *_interval(spread["crossed"])[1:],
+                )
+                for arm, spread in spreads.items()
+            ],
+        )

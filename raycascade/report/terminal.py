@@ -4,7 +4,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
-from raycascade.report.tables import Result, Table, gate_table, policy_table
+from raycascade.report.tables import Result, Table, comparison_tables, gate_table, policy_table
 
 
 def _console() -> Console:
@@ -13,10 +13,12 @@ def _console() -> Console:
 
 
 def print_table(table: Table) -> None:
-    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    for index, name in enumerate(table.header):
-        grid.add_column(name, justify="right" if index else "left")
-    for row in table.rows:
+    grid = rich.table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
+    )
+    for name, numeric in zip(table.columns, table.numeric, strict=True):
+        grid.add_column(name, justify="right" if numeric else "left")
+    for row in table.formatted:
         grid.add_row(*row)
     _console().print(f"\n{table.title}", style="bold")
     _console().print(grid)
@@ -29,3 +31,8 @@ def print_audit(name: str, audit: Result) -> None:
         _console().print(f"Changed between the seal and the audit: {', '.join(changed)}")
     print_table(policy_table(audit))
     print_table(gate_table(audit))
+
+
+def print_comparison(result: Result) -> None:
+    for table in comparison_tables(result):
+        print_table(table)

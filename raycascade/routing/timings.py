@@ -48,7 +48,7 @@ class Latency(Timings):
 
 
 class TimingRecipe(Record):
-    warmups: int = Field(200, ge=0, le=1_000_000)
-    rounds: int = Field(7, ge=1, le=1000)
-    repeats: int = Field(1000, ge=1, le=1_000_000)
-    queries: int = Field(512, ge=1, le=1_000_000)
+    warmups: int = Field(default=200, ge=0, le=1_000_000)
+    rounds: int = Field(default=7, ge=1, le=1000)
+    repeats: int = Field(default=1000, ge=1, le=1_000_000)
+    queries: int = Field(default=512, ge=1, le=1_000_000)

@@ -75,3 +75,9 @@ class World(Protocol):
 
     def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
         """How each candidate is described to a predictor: (states, candidates, inputs)."""
+
+    def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
+        """The moved object, for reports: polygons of (corners, 2) in the unit square, y down."""
+
+    def sketch_agent(self, state: FloatArray) -> tuple[float, float, float]:
+        """The agent in the same square, as a circle's x, y and radius."""

@@ -4,7 +4,9 @@ A draw is a pure function of (seed, draw number), so any split of the draws over
 same numbers, and a column's draws do not depend on the other columns.
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,10 @@ from numba import njit, uint32, uint64
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.stats.streams import mix, stream_key
+
+Kernel = Callable[[IntArray], FloatArray]
+FanOut = Callable[[Kernel, int], FloatArray]
+"""Computes kernel(arange(draws)), in whatever pieces it likes."""
 
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 
@@ -53,14 +59,20 @@ def _resampled_means(
 ) -> FloatArray:
     strata = len(edges) - 1
     means = np.zeros((len(draws), len(columns)))
-    indices = np.empty(columns.shape[1] + 1, np.uint32)
-    for row in range(len(draws)):
+    # A column serves several draws while it is in the cache.
+    together = 1 if len(columns) == 1 else 8
+    indices = np.empty((together, columns.shape[1] + 1), np.uint32)
+    for first in range(0, len(draws), together):
+        rows = min(together, len(draws) - first)
         for stratum in range(strata):
             start, count = edges[stratum], edges[stratum + 1] - edges[stratum]
-            _fill_indices(stream_key(seed, draws[row], stratum), count, indices)
+            for row in range(rows):
+                _fill_indices(stream_key(seed, draws[first + row], stratum), count, indices[row])
             for column in range(len(columns)):
-                total = _gathered_sum(columns[column, start : start + count], indices[:count])
-                means[row, column] += total / count / strata
+                values = columns[column, start : start + count]
+                for row in range(rows):
+                    total = _gathered_sum(values, indices[row, :count])
+                    means[first + row, column] += total / count / strata
     return means
 
 
@@ -81,13 +93,20 @@ class Resampler:
 
     def estimates(self) -> FloatArray:
         strata = np.split(self.columns, np.cumsum(self.stratum_sizes)[:-1], axis=1)
-        return sum(stratum.mean(axis=1) for stratum in strata) / np.float64(len(strata))
+        return np.sum([stratum.mean(axis=1) / len(strata) for stratum in strata], axis=0)
 
     def __call__(self, draws: IntArray) -> FloatArray:
         """The column means of each numbered draw: (draws, columns)."""
         columns = np.require(self.columns, np.float64, ["C", "W"])
         edges = np.cumsum([0, *self.stratum_sizes])
         return _resampled_means(columns, edges, self.seed, np.array(draws, np.int64))
+
+
+def in_threads(kernel: Kernel, draws: int) -> FloatArray:
+    """Fan out over this machine's cores, without Ray."""
+    threads = os.cpu_count() or 1
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(kernel, np.array_split(np.arange(draws), 8 * threads))))
 
 
 @dataclass(frozen=True)

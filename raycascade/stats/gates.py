@@ -13,7 +13,7 @@ Rivals = tuple[Literal["medium", "full", "task_only", "image_control", "margin",
 class Gate(Record):
     """Each list names rivals. The criteria are on the router's cost minus the rival's."""
 
-    upper_bound: Rivals = Field(("medium", "full"), min_length=1)
+    upper_bound: Rivals = Field(default=("medium", "full"), min_length=1)
     """The one-sided bound, adjusted for the length of this list, is below 0."""
     estimate: Rivals = ()
     """The estimate is below 0."""

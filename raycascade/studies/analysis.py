@@ -1,6 +1,6 @@
 """An audit's statistics and verdict, from its banks' ledgers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -10,15 +10,9 @@ import numpy as np
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.routing.ledger import POLICIES, latencies
 from raycascade.routing.timings import Latency
-from raycascade.stats.bootstrap import Interval, Resampler, crossed_draws, upper_quantile
+from raycascade.stats.bootstrap import FanOut, Interval, Resampler, crossed_draws, upper_quantile
 from raycascade.studies.ledgers import MEASURES, RIVALS, BankLedger, RandomPolicies
 from raycascade.studies.seal import Seal
-
-FanOut = Callable[[Callable[[IntArray], FloatArray], int], FloatArray]
-
-
-def in_process(kernel: Callable[[IntArray], FloatArray], draws: int) -> FloatArray:
-    return kernel(np.arange(draws))
 
 
 def analyse(

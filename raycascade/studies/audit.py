@@ -5,9 +5,6 @@ from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
-from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import concatenate, to_parquet
@@ -23,7 +20,7 @@ from raycascade.routing.scoring import Scorer
 from raycascade.software import software
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, stream_banks
-from raycascade.studies.ledgers import BankLedger
+from raycascade.studies.ledgers import BankLedger, ledger_table
 from raycascade.studies.run import AuditEvent, Run
 from raycascade.studies.seal import BankReference, Seal
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
@@ -108,7 +105,7 @@ class Audit:
             for bank in self._folders
         }
         return artifacts | {
-            "ledger": stored("ledger", lambda: to_parquet(self._table()), "parquet")
+            "ledger": stored("ledger", lambda: to_parquet(ledger_table(self._ledgers)), "parquet")
         }
 
     @cached_property
@@ -150,9 +147,3 @@ class Audit:
             name: BankLedger(*sealed, self._store.arrays(scores))
             for name, scores in self.scores.items()
         }
-
-    def _table(self) -> Arrays:
-        tables = {name: ledger.table() for name, ledger in self._ledgers.items()}
-        return concatenate(
-            {"bank": np.full(len(table["seed"]), name), **table} for name, table in tables.items()
-        )

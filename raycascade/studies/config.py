@@ -11,7 +11,8 @@ from raycascade.models.encoder_spec import Precision
 from raycascade.models.recipes import FullRecipe, MediumRecipe, RouterRecipe
 from raycascade.records import Name, Record
 from raycascade.routing.timings import TimingRecipe
-from raycascade.sims import AnyWorld, PushT
+from raycascade.sims import AnyWorld
+from raycascade.sims.pusht.world import PushT
 from raycascade.stats.gates import Gate
 
 PRESETS = Path(__file__).parent / "presets"
@@ -38,15 +39,17 @@ class Protocol(Record):
     world: AnyWorld = PushT()
     seed: Seed = 0
     """Decides the development banks' states."""
-    pairs: tuple[Seed, ...] = Field((92002, 2026, 314159), min_length=1, max_length=32)
+    pairs: tuple[Seed, ...] = Field(default=(92002, 2026, 314159), min_length=1, max_length=32)
     """The training seed of each Medium and Full pair."""
     price: Price = 0.002
-    sweep_prices: tuple[Price, ...] = Field((0.0, 0.002, 0.005, 0.01, 0.025, 0.05), max_length=32)
+    sweep_prices: tuple[Price, ...] = Field(
+        default=(0.0, 0.002, 0.005, 0.01, 0.025, 0.05), max_length=32
+    )
     banks: DevelopmentSizes = DevelopmentSizes()
-    latent_size: int = Field(64, ge=1, le=1024)
+    latent_size: int = Field(default=64, ge=1, le=1024)
     medium: MediumRecipe = MediumRecipe()
     full: FullRecipe = FullRecipe()
-    ridge_alpha: float = Field(1.0, gt=0)
+    ridge_alpha: float = Field(default=1.0, gt=0)
     router: RouterRecipe = RouterRecipe()
     timing: TimingRecipe = TimingRecipe()
 
@@ -71,10 +74,10 @@ class Protocol(Record):
 class AuditPlan(Record):
     banks: dict[Name, States] = Field(min_length=1, max_length=64)
     """Name and size of each fresh bank. Banks are resampled apart and weighted equally."""
-    draws: int = Field(20_000, ge=1000, le=1_000_000)
+    draws: int = Field(default=20_000, ge=1000, le=1_000_000)
     seed: Seed = 0
-    level: float = Field(0.95, gt=0.5, lt=1)
-    random_policies: int = Field(5000, ge=1, le=1_000_000)
+    level: float = Field(default=0.95, gt=0.5, lt=1)
+    random_policies: int = Field(default=5000, ge=1, le=1_000_000)
     gate: Gate = Gate()
 
 

@@ -18,8 +18,7 @@ from raycascade.models.encoder_spec import EncoderSpec, Weights
 from raycascade.progress import say, track
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.routing.fitting import fit_image_pca, fit_router
-from raycascade.routing.policies import select_thresholds
-from raycascade.routing.routers import NETWORKS, router_outputs
+from raycascade.routing.routers import NETWORKS
 from raycascade.routing.scoring import MODELS, Pair, Predictors, describe
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import Latency
@@ -59,7 +58,7 @@ def _fit_latents(frames: Arrays, size: int, *, device: str) -> Arrays:
 
 
 def _predict(pairs: list[Pair], described: Arrays, *, device: str) -> Arrays:
-    return Predictors(pairs, device)(described)
+    return described | Predictors(pairs, device)(described)
 
 
 class Development:
@@ -105,11 +104,11 @@ class Development:
     @cached_property
     def predictors(self) -> Artifacts:
         def job(model: str, seed: int) -> Job:
-            recipe, banks = getattr(self._study, model), ("training", "selection")
+            recipe, rows = getattr(self._study, model), self._described
             return Job(
-                (self._identity(*banks), recipe, seed),
+                (self._identity("training", "selection"), recipe, seed),
                 lambda: partial(
-                    training.train_predictor, *map(self._described, banks), recipe, seed
+                    training.train_predictor, rows("training"), rows("selection"), recipe, seed
                 ),
             )
 
@@ -145,7 +144,7 @@ class Development:
 
     @cached_property
     def routers(self) -> Artifacts:
-        data = self.predictions["predictions-router"], self._identity("router")
+        data = self.predictions["predictions-router"]
         scores = cache(lambda: self._scores("router"))
         compressor = Job(data, lambda: partial(fit_image_pca, self._tasks, scores()))
         image_pca = self._ensure("Image control's PCA", {"image_pca": compressor})
@@ -183,15 +182,11 @@ class Development:
     @cached_property
     def thresholds(self) -> Artifact:
         prices, store = self._study.prices, self._run.store
-        key = digest(
-            self.routers, self.latency, self.predictions, self._identity("validation"), prices
-        )
+        key = digest(self.routers, self.latency, self.predictions, prices)
         if not (artifact := store.find("thresholds", key)):
-            scores = self._scores("validation")
-            scores |= router_outputs(self._tasks, self._fitted.routers(), scores)
-            chosen = select_thresholds(self._tasks, scores, self._fitted.latency(), prices)
+            chosen = self._fitted.select_thresholds(self._tasks, prices)
             artifact = store.put("thresholds", key, arrays_to_bytes(chosen))
-            say(f"Thresholds: selected on {len(scores['seed']):,} validation states")
+            say(f"Thresholds: selected on {self._study.banks.validation:,} validation states")
         self._artifacts["thresholds"] = artifact
         return artifact
 
@@ -236,7 +231,7 @@ class Development:
         return concatenate(describe(self._world, pca, rows) for rows in self.banks[bank].shards())
 
     def _scores(self, bank: str) -> Arrays:
-        return self._described(bank) | self._fitted.arrays(f"predictions-{bank}")
+        return self._fitted.arrays(f"predictions-{bank}")
 
     def _ensure(self, label: str, jobs: Mapping[str, Job]) -> Artifacts:
         """Each job's artifact. Those not in the store are made side by side, and kept at once."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from raycascade.arrays import Arrays
 from raycascade.models.dense import Dense
-from raycascade.routing.routers import NETWORKS, Routers
+from raycascade.routing.policies import select_thresholds
+from raycascade.routing.routers import NETWORKS, Routers, router_outputs
 from raycascade.routing.scoring import MODELS, Checkpoint, Pair
 from raycascade.routing.timings import Latency
+from raycascade.sims.contract import Tasks
 from raycascade.studies.store import Artifact, Store
 
 
@@ -36,6 +38,11 @@ class Fitted:
             Routers({kind: self.dense(f"{kind}-{seed}") for kind in NETWORKS}, image_pca)
             for seed in self.pair_seeds
         ]
+
+    def select_thresholds(self, tasks: Tasks, prices: Sequence[float]) -> Arrays:
+        scores = self.arrays("predictions-validation")
+        scores |= router_outputs(tasks, self.routers(), scores)
+        return select_thresholds(tasks, scores, self.latency(), prices)
 
     def latency(self) -> Latency:
         artifact = self.artifacts["latency"]

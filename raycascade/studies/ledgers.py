@@ -1,6 +1,6 @@
 """From a scored bank to its decisions, and to one number per state for every reported quantity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -99,10 +99,10 @@ class BankLedger:
                 "reselected": self.decisions[price],
                 "held": self._sealed,
             }.items():
-                place = ("sweeps", sweep, str(price))
-                yield (*place, "escalation"), per_state(decisions["router"])
+                point = ("sweeps", sweep, str(price))
+                yield (*point, "escalation"), per_state(decisions["router"])
                 for policy, effect in self._effects(decisions, self._latency, price):
-                    yield (*place, "comparisons", policy), effect
+                    yield (*point, "comparisons", policy), effect
 
     def _effects(
         self, decisions: Arrays, timings: Timings, price: float
@@ -135,6 +135,13 @@ class BankLedger:
         )
 
 
+def ledger_table(ledgers: Mapping[str, BankLedger]) -> Arrays:
+    tables = {bank: ledger.table() for bank, ledger in ledgers.items()}
+    return concatenate(
+        {"bank": np.full(len(table["seed"]), bank), **table} for bank, table in tables.items()
+    )
+
+
 class RandomPolicies:
     """Policies that escalate as many queries as the router does in each pair, chosen blindly."""
 
@@ -143,8 +150,8 @@ class RandomPolicies:
 
     def costs(self, seed: int, bank: int, draws: IntArray) -> FloatArray:
         numbers, pairs = np.array(draws, np.int64), len(self._counts)
-        saved = sum(
+        saved = [
             subset_sums(self._benefits[pair].copy(), count, seed, bank * pairs + pair, numbers)
             for pair, count in enumerate(self._counts)
-        )
-        return self._medium_cost - saved / np.float64(self._benefits.size)
+        ]
+        return self._medium_cost - np.sum(saved, axis=0) / self._benefits.size

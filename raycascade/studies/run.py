@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.files import is_vacant, locked
 from raycascade.models.encoder_spec import Precision
@@ -100,6 +101,13 @@ class Run:
 
     def result(self, event: AuditEvent) -> dict[str, Any]:
         return json.loads(self.store.read(event.result))
+
+    def artifact(self, event: AuditEvent, name: str) -> Artifact:
+        return Artifact.parse(self.result(event)["artifacts"][name], event.result.file)
+
+    def scores(self, event: AuditEvent) -> dict[str, Arrays]:
+        banks = self.result(event)["banks"]
+        return {bank: self.store.arrays(self.artifact(event, f"scores-{bank}")) for bank in banks}
 
     def current_audits(self) -> dict[str, AuditEvent]:
         """The first audit of each current seal. A repeat cannot replace a result."""

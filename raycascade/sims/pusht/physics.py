@@ -13,29 +13,12 @@ from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.sims.pusht import chipmunk as cp
+from raycascade.sims.pusht.geometry import HIGH, LOW, PUSHER_RADIUS, RECTANGLES, WALL_RADIUS, WALLS
 
 DT = 0.01
 STEPS_PER_ACTION = 10
 STIFFNESS, DAMPING = 100.0, 20.0
 
-PUSHER_RADIUS = 15.0
-WALL_RADIUS = 2.0
-LOW, HIGH = 5.0, 506.0
-WALLS = np.array(
-    [
-        [[LOW, HIGH], [LOW, LOW]],
-        [[LOW, LOW], [HIGH, LOW]],
-        [[HIGH, LOW], [HIGH, HIGH]],
-        [[LOW, HIGH], [HIGH, HIGH]],
-    ]
-)
-# The T's bar and stem, counter-clockwise from the lowest corner.
-RECTANGLES = np.array(
-    [
-        [[-60.0, 0.0], [60.0, 0.0], [60.0, 30.0], [-60.0, 30.0]],
-        [[-15.0, 30.0], [15.0, 30.0], [15.0, 120.0], [-15.0, 120.0]],
-    ]
-)
 # gym-pusht counts the bar's moment twice and the stem's not at all, and sets no friction.
 BLOCK_MASS, BLOCK_MOMENT, BLOCK_CENTRE = 1.0, 3000.0, 45j
 

@@ -9,14 +9,11 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, Images
-from raycascade.sims.pusht.physics import PUSHER_RADIUS, RECTANGLES, WALLS
-from raycascade.sims.pusht.world import FRAME_SIZE
+from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 with warnings.catch_warnings(action="ignore"):  # pygame's import uses a deprecated API.
     import pygame
-
-Point = Sequence[float]
 
 GOAL_POSE = (256.0, 256.0, math.pi / 4)
 GOAL_COLOUR = (144, 238, 144)
@@ -26,16 +23,7 @@ PUSHER_EDGE, PUSHER_FILL = (65, 105, 225), (78, 126, 255)
 CONTACT_COLOUR = (231, 76, 60)
 STROKE_RADIUS = 2
 
-_RECTANGLES, _WALLS = RECTANGLES.tolist(), WALLS.tolist()
-
-
-def block_outlines(x: float, y: float, angle: float) -> list[list[Point]]:
-    """The corners of the block's two rectangles at a pose."""
-    cos, sin = math.cos(angle), math.sin(angle)
-    return [
-        [(cos * u - sin * v + x, sin * u + cos * v + y) for u, v in corners]
-        for corners in _RECTANGLES
-    ]
+_WALLS = WALLS.tolist()
 
 
 @njit(cache=True)

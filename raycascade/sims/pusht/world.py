@@ -8,20 +8,23 @@ from pydantic import Field
 from raycascade.arrays import FloatArray
 from raycascade.records import Record
 from raycascade.sims.contract import Simulator, Tasks
+from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines
 from raycascade.sims.pusht.tasks import paper_tasks
 
-FRAME_SIZE = 512
+CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
 
 
 class PushT(Record):
     name: Literal["pusht"] = "pusht"
     version: Literal[1] = 1
-    offsets: tuple[tuple[float, float], ...] = Field(PAPER_OFFSETS, min_length=2, max_length=64)
+    offsets: tuple[tuple[float, float], ...] = Field(
+        default=PAPER_OFFSETS, min_length=2, max_length=64
+    )
     """Each candidate's target, in pixels from the block's position."""
-    hold: int = Field(30, ge=1, le=1000)
+    hold: int = Field(default=30, ge=1, le=1000)
     """Environment steps for which the pusher tracks each target."""
-    crop: int = Field(320, ge=16, le=FRAME_SIZE)
+    crop: int = Field(default=320, ge=16, le=FRAME_SIZE)
     """Side of the encoder's view, which is centred on the block's starting position."""
 
     @property
@@ -41,9 +44,17 @@ class PushT(Record):
         """The block's (Δx / 512, Δy / 512, Δangle / π), with the angle wrapped to [−π, π)."""
         change = outcomes[..., 2:] - states[:, None, 2:]
         change[..., 2] = (change[..., 2] + np.pi) % (2 * np.pi) - np.pi
-        return change / (FRAME_SIZE, FRAME_SIZE, np.pi)
+        return change / CONSEQUENCE_UNITS
 
     def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
         """(target − pusher position) / 512, for each target of the sequence."""
         relative = (actions - states[:, None, None, :2]) / FRAME_SIZE
         return relative.reshape(*actions.shape[:2], -1)
+
+    def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
+        pose = state[2:] + consequence * CONSEQUENCE_UNITS
+        bar, stem = np.array(block_outlines(*pose)) / FRAME_SIZE
+        return [np.array([*bar[:3], stem[1], stem[2], stem[3], stem[0], bar[3]])]
+
+    def sketch_agent(self, state: FloatArray) -> tuple[float, float, float]:
+        return state[0] / FRAME_SIZE, state[1] / FRAME_SIZE, PUSHER_RADIUS / FRAME_SIZE

@@ -1,0 +1,70 @@
+"""raycascade compare."""
+
+import json
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from raycascade.cli import options
+
+
+@click.command()
+@click.argument("table", type=options.EXISTING_FILE)
+@click.argument("more_pairs", nargs=-1, metavar="")
+@click.option(
+    "--cluster",
+    metavar="COL",
+    required=True,
+    multiple=True,
+    help="The unit that is resampled, such as a state. Repeat it if several columns name one.",
+)
+@click.option("--arm", metavar="COL", required=True, help="What is compared, such as a model.")
+@click.option("--value", metavar="COL", required=True, help="The measured number.")
+@click.option("--baseline", metavar="NAME", required=True, help="The arm to subtract.")
+@click.option(
+    "--pair",
+    metavar="COL ...",
+    multiple=True,
+    help="Columns that must match between arms inside a cluster.  [default: row counts must]",
+)
+@click.option("--stratum", metavar="COL", help="Resample within these, and weight them equally.")
+@click.option("--replicate", metavar="COL", help="The training seed: adds the spread across seeds.")
+@click.option("--level", default=0.95, show_default=True, help="The intervals' coverage.")
+@click.option("--draws", default=20_000, show_default=True, metavar="N", help="Bootstrap draws.")
+@click.option("--seed", default=0, show_default=True, metavar="N", help="Decides the draws.")
+@click.option(
+    "--address",
+    metavar="RAY_ADDRESS",
+    help="Make the same draws with Ray Data on this cluster.  [default: on this machine's cores]",
+)
+@options.json_option
+def compare(
+    table: Path,
+    more_pairs: tuple[str, ...],
+    pair: tuple[str, ...],
+    address: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Compare arms with a baseline in a long-form CSV or Parquet TABLE of your own results."""
+    if more_pairs and not pair:
+        raise click.UsageError(f"Got unexpected extra argument ({more_pairs[0]})")
+
+    from raycascade.stats.comparison import compare as compare_table
+
+    with ExitStack() as stack:
+        if address:
+            from raycascade.engine.cluster import Cluster
+            from raycascade.engine.fan_out import fan_out
+
+            settings["fan_out"] = partial(fan_out, stack.enter_context(Cluster(address)))
+        result = compare_table(table, pair=pair + more_pairs, **settings)
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        from raycascade.report.terminal import print_comparison
+
+        print_comparison(result)

@@ -1,0 +1,57 @@
+"""raycascade report and replay."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from raycascade.cli import options
+from raycascade.errors import RaycascadeError
+
+if TYPE_CHECKING:
+    from raycascade.studies.run import Run
+
+
+def publish(run: "Run", *, print_audits: bool) -> None:
+    """Bring report.json, the page and the tables up to date, and say where they are."""
+    from raycascade.report.page import write_page
+    from raycascade.report.summary import SUMMARY_NAME, write_summary
+    from raycascade.report.tables import history_table
+    from raycascade.report.terminal import print_audit, print_table
+
+    summary = write_summary(run)
+    for name, result in summary["audits"].items() if print_audits else ():
+        print_audit(name, result)
+    print_table(history_table(summary["history"]))
+    click.echo(f"\nNumbers: {run.folder / SUMMARY_NAME}")
+    click.echo(f"Report: {write_page(run, summary)}")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
+def report(folder: Path) -> None:
+    """Write a run's HTML page, and its tables as CSV, Markdown and LaTeX."""
+    from raycascade.studies.run import open_run
+
+    with open_run(folder) as run:
+        publish(run, print_audits=True)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
+def replay(folder: Path) -> None:
+    """Recompute every decision and statistic of a run, and confirm them bit for bit."""
+    from raycascade.report.summary import require_faithful_summary
+    from raycascade.studies.replay import replay_audit
+    from raycascade.studies.run import Run
+
+    run = Run(folder)
+    if not run.record.audits:
+        raise RaycascadeError(f"{folder} has no finished audit to replay.")
+    for event in run.record.audits:
+        count = replay_audit(run, event)
+        click.echo(
+            f"Audit '{event.audit}', seal {event.seal[:16]}: thresholds, {count:,} decisions "
+            "and all statistics are identical."
+        )
+    require_faithful_summary(run)

@@ -1,0 +1,60 @@
+"""Single queries, drawn: each candidate's true outcome beside both models' predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray
+from raycascade.routing.scoring import MODELS
+from raycascade.sims.contract import World
+from raycascade.studies.ledgers import BankLedger
+
+
+@dataclass(frozen=True)
+class Candidate:
+    shapes: dict[str, list[FloatArray]]
+    """Polygons for `start`, `true`, `medium` and `full`."""
+    agents: dict[str, tuple[float, float, float]]
+    losses: dict[str, float]
+    chosen_by: list[str]
+
+
+@dataclass(frozen=True)
+class Example:
+    caption: str
+    seed: int
+    task: str
+    escalated: bool
+    candidates: list[Candidate]
+
+
+def examples(world: World, scores: Arrays, ledger: BankLedger) -> Iterator[Example]:
+    """From the first checkpoint pair: a random query, and the best and worst escalations."""
+    tasks, regrets = world.tasks(), ledger.regrets
+    escalated = ledger.entry("router").escalation[:, 0] > 0
+    gain = np.where(escalated, (regrets.medium - regrets.full)[:, 0], 0)
+    queries = {"Typical: drawn at random": int(np.random.default_rng(0).integers(gain.size))}
+    if gain.max() > 0:
+        queries["Selected: the escalation that helped most"] = int(gain.argmax())
+    if gain.min() < 0:
+        queries["Selected: the escalation that hurt most"] = int(gain.argmin())
+
+    for caption, query in queries.items():
+        row, task = divmod(query, gain.shape[1])
+        state = scores["state"][row]
+        moved = {"true": scores["consequences"][row], **{m: scores[m][row, 0] for m in MODELS}}
+        losses = {who: tasks.losses(values[None])[0, task] for who, values in moved.items()}
+        start = world.sketch(state, np.zeros_like(moved["true"][0]))
+        candidates = [
+            Candidate(
+                shapes={"start": start}
+                | {who: world.sketch(state, moved[who][k]) for who in moved},
+                agents={"start": world.sketch_agent(state), "true": world.sketch_agent(outcome)},
+                losses={who: float(values[k]) for who, values in losses.items()},
+                chosen_by=[who for who, values in losses.items() if values.argmin() == k],
+            )
+            for k, outcome in enumerate(scores["outcomes"][row])
+        ]
+        seed = int(scores["seed"][row])
+        yield Example(caption, seed, tasks.names[task], bool(escalated[row, task]), candidates)

@@ -1,0 +1,73 @@
+"""What an audit shows and does not show, in sentences made from its numbers."""
+
+from collections.abc import Iterable
+
+from raycascade.report.tables import Result
+
+LABELS = {
+    "medium": "Fixed Medium",
+    "full": "Fixed Full",
+    "router": "Prediction router",
+    "task_only": "Task-only router",
+    "image_control": "Current-image control",
+    "margin": "Margin",
+    "random": "Random",
+    "clairvoyant": "Clairvoyant bound",
+    "rescored_medium": "Rescored Medium",
+}
+
+
+def _listed(items: Iterable[str]) -> str:
+    *rest, last = items
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def direction(interval: Result) -> str:
+    if interval["high"] < 0:
+        return "lower"
+    return "higher" if interval["low"] > 0 else "unclear"
+
+
+def headline(audit: Result) -> str:
+    criteria = audit["gate"]["criteria"]
+    states = sum(bank["states"] for bank in audit["banks"].values())
+    if failed := [c for c in criteria if not c["passed"]]:
+        rivals = _listed(dict.fromkeys(LABELS[c["against"]] for c in failed))
+        return (
+            f"The gate failed. On {states:,} fresh states the router missed {len(failed)} of "
+            f"{len(criteria)} criteria, against {rivals}."
+        )
+    rivals = _listed(LABELS[name] for name in audit["plan"]["gate"]["upper_bound"])
+    return f"The gate passed. On {states:,} fresh states the router had a lower cost than {rivals}."
+
+
+def findings(audit: Result) -> list[str]:
+    policies, comparisons = audit["policies"], audit["comparisons"]
+    router = policies["router"]
+
+    def against(rival: str) -> str:
+        comparison, cost = comparisons[rival], policies[rival]["cost"]
+        if direction(comparison) == "unclear":
+            return f"not clearly different from {LABELS[rival]}'s"
+        size = f"{abs(comparison['estimate']) / cost:.1%} " if cost else ""
+        return f"{size}{direction(comparison)} than {LABELS[rival]}'s"
+
+    sentences = [
+        f"The router escalated {router['escalation']:.1%} of queries. Its cost was "
+        f"{against('medium')} and {against('full')}.",
+        f"It took {router['latency_ms']:.3f} ms a query, against "
+        f"{policies['medium']['latency_ms']:.3f} ms for Fixed Medium and "
+        f"{policies['full']['latency_ms']:.3f} ms for Fixed Full. An escalated query takes "
+        f"κ = {audit['kappa_ms']:.3f} ms longer than Fixed Full.",
+        f"Outside the gate: the router's cost was {against('rescored_medium')}, which has the "
+        "router's inputs and size, and never calls Full.",
+    ]
+    if direction(comparisons["rescored_medium"]) == "higher":
+        sentences[-1] += " Correcting Medium's choice did better than escalating it."
+    random = audit["random_policies"]
+    sentences.append(
+        f"Of {random['count']:,} random policies with the router's escalation counts, "
+        f"{random['as_good']:,} did as well (tail fraction {random['tail_fraction']:.2g}: "
+        "a description, not a p-value)."
+    )
+    return sentences

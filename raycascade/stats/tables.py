@@ -1,0 +1,177 @@
+"""Reading a long-form table of results. Nothing is dropped or guessed silently."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from raycascade.errors import RaycascadeError
+
+ROW = "\0row"
+"""The column that numbers rows as their owner sees them."""
+
+MAX_FILE_BYTES = 2 * 10**9
+DELIMITERS = ",;\t|"
+HEADER_SEARCH_LINES = 20
+
+
+def name_rows(frame: pl.DataFrame, column: str | None = None) -> str:
+    """Such as: rows 3 ('n/a'), 9 ('') and 12 more."""
+    shown = [
+        f"{row[ROW]}" + (f" ({row[column] or ''!r:.40})" if column else "")
+        for row in frame.sort(ROW).head(5).iter_rows(named=True)
+    ]
+    more = f" and {len(frame) - len(shown):,} more" if len(frame) > len(shown) else ""
+    return f"row{'s' if len(frame) > 1 else ''} {', '.join(shown)}{more}"
+
+
+def read_table(table: Any, labels: Sequence[str], value: str) -> pl.DataFrame:
+    """The `labels` columns as text and `value` as finite numbers, from a file or a data frame."""
+    wanted, delimiter = [*labels, value], ","
+    if not isinstance(table, str | PathLike):
+        frame = pl.DataFrame(table, strict=False)
+    elif Path(table).suffix.lower() in (".parquet", ".pq"):
+        frame = _read_parquet(_checked(Path(table)), wanted)
+    else:
+        frame, delimiter = _read_text(_checked(Path(table)), wanted)
+    if ROW not in frame.columns:
+        frame = frame.select(_find_columns(frame.columns, wanted)).with_row_index(ROW, 1)
+    if frame.is_empty():
+        raise RaycascadeError("The table has no rows.")
+    if nested := [name for name in wanted if frame[name].dtype.is_nested()]:
+        raise RaycascadeError(f"Column '{nested[0]}' must hold one value a row, not lists.")
+    columns = [_labels(frame, name) for name in labels]
+    return frame.with_columns(*columns, _numbers(frame, value, delimiter))
+
+
+def _checked(path: Path) -> Path:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise RaycascadeError(f"{path} is a workbook. Save the sheet as CSV (UTF-8).")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise RaycascadeError(f"{path} is over the limit of {MAX_FILE_BYTES / 1e9:g} GB.")
+    return path
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int]:
+    """An exact name wins. Otherwise case and surrounding spaces do not count."""
+    positions = {}
+    for name in wanted:
+        matches = [i for i, given in enumerate(header) if given.strip() == name] or [
+            i for i, given in enumerate(header) if _plain(given) == _plain(name)
+        ]
+        if len(matches) > 1:
+            raise RaycascadeError(f"The table has {len(matches)} columns named '{name}'.")
+        if not matches:
+            close = difflib.get_close_matches(name, header, n=1)
+            hint = f"Did you mean '{close[0]}'?" if close else f"It has: {', '.join(header):.300}"
+            raise RaycascadeError(f"The table has no column '{name}'. {hint}")
+        positions[name] = matches[0]
+    return positions
+
+
+def _find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[pl.Expr]:
+    return [pl.nth(index).alias(name) for name, index in _positions(header, wanted).items()]
+
+
+def _read_parquet(path: Path, wanted: Sequence[str]) -> pl.DataFrame:
+    try:
+        lazy = pl.scan_parquet(path, glob=False)
+        return lazy.select(_find_columns(lazy.collect_schema().names(), wanted)).collect()
+    except pl.exceptions.PolarsError as error:
+        raise RaycascadeError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise RaycascadeError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8).") from None
+
+    # The header is the line, and the delimiter the one, that shows most of the named columns.
+    names, top = set(map(_plain, wanted)), text.split("\n", HEADER_SEARCH_LINES)
+    readings = [
+        (line, delimiter, next(csv.reader([top[line][:100_000]], delimiter=delimiter), []))
+        for line in range(min(len(top), HEADER_SEARCH_LINES))
+        for delimiter in DELIMITERS
+    ]
+    line, delimiter, header = max(readings, key=lambda r: len(names & set(map(_plain, r[2]))))
+    positions, body = _positions(header, wanted), "\n".join(top[line + 1 :])
+
+    # One spare column catches rows that an unquoted delimiter has shifted.
+    schema = {str(index): pl.String for index in range(len(header) + 1)}
+    try:
+        cells = pl.read_csv(
+            io.StringIO(delimiter * len(header) + "\n" + body),
+            has_header=False,
+            separator=delimiter,
+            schema=schema,
+            truncate_ragged_lines=True,
+        )
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0]
+        raise RaycascadeError(f"{path} is not readable as CSV: {reason:.200}") from None
+    cells = cells.with_columns(pl.all().str.strip_chars().replace("", None))
+    cells = cells.with_row_index(ROW, line + 1).filter(
+        pl.any_horizontal(pl.exclude(ROW).is_not_null())
+    )
+    while len(header) > 1 and not header[-1].strip():
+        header.pop()
+    beyond = pl.any_horizontal(pl.col(list(schema)[len(header) :]).is_not_null())
+    if len(shifted := cells.filter(beyond)):
+        raise RaycascadeError(f"There are more cells than column names in {name_rows(shifted)}.")
+    return cells.select(ROW, *(pl.col(str(i)).alias(n) for n, i in positions.items())), delimiter
+
+
+def _labels(frame: pl.DataFrame, name: str) -> pl.Series:
+    column = frame[name].fill_nan(None) if frame[name].dtype.is_float() else frame[name]
+    text = column.cast(pl.String).str.strip_chars()
+    if len(empty := frame.filter(text.fill_null("") == "")):
+        raise RaycascadeError(f"Column '{name}' is empty in {name_rows(empty)}.")
+    # Long seeds lose digits in a spreadsheet or a float column, and distinct clusters then merge.
+    if len(rounded := frame.filter(text.str.contains(r"^\d([.,]\d+)?[Ee]\+?(1[1-9]|[2-9]\d)$"))):
+        raise RaycascadeError(
+            f"Column '{name}' holds labels that were rounded like numbers, in "
+            f"{name_rows(rounded, name)}. Save them as text."
+        )
+    return text
+
+
+def _numbers(frame: pl.DataFrame, name: str, delimiter: str) -> pl.Series:
+    column = frame[name]
+    if column.dtype == pl.String:
+        column = _with_decimal_points(frame, name, delimiter).str.replace("^−", "-")
+    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise RaycascadeError(f"Column '{name}' must hold numbers, not {column.dtype}.")
+    numbers = column.cast(pl.Float64, strict=False)
+    if len(bad := frame.filter(~numbers.is_finite().fill_null(False))):
+        raise RaycascadeError(f"Column '{name}' is not a finite number in {name_rows(bad, name)}.")
+    return numbers
+
+
+def _with_decimal_points(frame: pl.DataFrame, name: str, delimiter: str) -> pl.Series:
+    """A mark is decimal only if it is the column's one mark, and some value rules out thousands."""
+    text = frame[name].str.strip_chars()
+    marked = {mark: text.str.contains(mark, literal=True) for mark in ".,"}
+    used = [mark for mark in marked if marked[mark].any()]
+    # Semicolons come from locales in which a point groups thousands.
+    if used == [","] or (used == ["."] and delimiter == ";"):
+        grouped = rf"^[-+−]?[1-9]\d{{0,2}}({re.escape(used[0])}\d{{3}})+$"
+        if not text.filter(marked[used[0]]).str.contains(grouped).all():
+            return text.str.replace(",", ".", literal=True)
+    elif "," not in used:
+        return text
+    raise RaycascadeError(
+        f"In column '{name}', '{used[-1]}' could mark decimals or thousands: "
+        f"{name_rows(frame.filter(marked[used[-1]]), name)}. Save it comma-separated, with "
+        "decimal points and no thousands separators."
+    )

@@ -1,0 +1,72 @@
+"""Recomputing a run's decisions and statistics from its artifacts, with no simulator or encoder."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from raycascade.arrays import Arrays
+from raycascade.banks.shards import RowSums, bank_digests, from_parquet
+from raycascade.errors import RaycascadeError
+from raycascade.records import differences
+from raycascade.routing.routers import router_outputs
+from raycascade.routing.scoring import derived_columns
+from raycascade.stats.bootstrap import in_threads
+from raycascade.studies.analysis import analyse
+from raycascade.studies.ledgers import BankLedger, ledger_table
+from raycascade.studies.run import AuditEvent, Run
+
+
+def _same_bits(a: Any, b: Any) -> bool:
+    if a.dtype.kind in "OU":
+        return a.tolist() == b.tolist()
+    return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+
+
+def _unequal(label: str, stored: Arrays, recomputed: Arrays) -> Iterator[str]:
+    for name, array in stored.items():
+        if name not in recomputed or not _same_bits(array, recomputed[name]):
+            yield f"{label}: {name}"
+
+
+def changed_values(stored: Any, recomputed: Any) -> Iterator[str]:
+    """A later release may add results, so only those that were stored are compared."""
+    for key, old, new in differences(stored, recomputed):
+        if old is not None:
+            yield f"{key} is stored as {old!r:.80}, but comes out as {new!r:.80}"
+
+
+def replay_audit(run: Run, event: AuditEvent) -> int:
+    """Confirm one audit bit for bit. Returns the number of decisions that were recomputed."""
+    seal, result = run.seal(event.seal), run.result(event)
+    fitted, protocol = seal.open(run.store), seal.protocol
+    tasks, latency, thresholds = (
+        protocol.world.tasks(),
+        fitted.latency(),
+        fitted.arrays("thresholds"),
+    )
+    found = list(
+        _unequal("thresholds", thresholds, fitted.select_thresholds(tasks, protocol.prices))
+    )
+
+    ledgers, decisions = {}, 0
+    for bank, scores in run.scores(event).items():
+        if scores["seed"].tolist() != seal.bank_spec(bank).seeds().tolist():
+            found.append(f"bank {bank}: its seeds are not those that the seal gives")
+        digest = bank_digests([RowSums.of(scores)])["outcome_digest"]
+        if digest != result["banks"][bank]["outcome_digest"]:
+            found.append(f"bank {bank}: the scored outcomes are not the bank's")
+        again = scores | derived_columns(protocol.world, scores)
+        again |= router_outputs(tasks, fitted.routers(), again)
+        found += _unequal(f"scores of {bank}", scores, again)
+        ledgers[bank] = BankLedger(protocol, latency, thresholds, again)
+        masks = run.store.arrays(run.artifact(event, f"decisions-{bank}"))
+        found += _unequal(f"decisions on {bank}", masks, ledgers[bank].masks())
+        decisions += sum(mask.size for mask in masks.values() if mask.ndim == 3)
+
+    table = from_parquet(run.store.read(run.artifact(event, "ledger")))
+    found += _unequal("ledger", table, ledger_table(ledgers))
+    statistics = analyse(seal, latency, list(ledgers.values()), in_threads)
+    found += changed_values(result, result | statistics)
+    if found:
+        heading = f"Audit '{event.audit}' does not replay. {len(found):,} differences, first:"
+        raise RaycascadeError("\n  ".join([heading, *found[:10]]))
+    return decisions
