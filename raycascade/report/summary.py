@@ -16,7 +16,8 @@ LIMITS = (
     "control or robots.",
     "A lower priced cost, or escalation rate, is not a saving of time. Latency is a sum of "
     "separately timed parts, and leaves out the image encoder.",
-    "The clairvoyant bound uses true outcomes. No router can be expected to reach it.",
+    "The clairvoyant bound chooses between Medium and Full by their true outcomes. No router can "
+    "be expected to reach it.",
     "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
     "was tried, in another folder, and discarded.",
     "The PushT crop is centred on the true block position, and the first candidate is that "

@@ -37,7 +37,7 @@ def _interval_columns(level: float, name: str, spec: str = EFFECT) -> dict[str, 
 
 
 def _effect_columns(audit: Result) -> dict[str, str]:
-    return _interval_columns(audit["plan"]["level"], "router minus this")
+    return _interval_columns(audit["plan"]["level"], "router cost minus this")
 
 
 def _interval(values: Result | None) -> tuple[Cell, ...]:

@@ -1,0 +1,89 @@
+import base64
+import json
+import shutil
+
+import polars as pl
+import pytest
+from playwright.sync_api import sync_playwright
+
+from raycascade.report.exports import to_latex, to_markdown
+from raycascade.report.page import write_page
+from raycascade.report.summary import summarise
+from raycascade.report.tables import Table
+from raycascade.report.verdict import findings, headline
+from raycascade.studies.run import Run
+from tests.support import invoke, read
+
+TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126), ("x", None)])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_page_in_a_browser(run_copy, tmp_path):
+    run, hostile = Run(run_copy), "<script>document.title='ran'</script>"
+    summary = summarise(run)
+    summary["audits"]["first"]["latency"]["hardware"] = hostile
+    alone = shutil.copy(write_page(run, summary), tmp_path)
+    requests, errors = [], []
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(f"file://{alone}")
+        assert page.title() == "Cascade audit: run"
+        assert hostile in page.inner_text("body")
+        assert all(limit in page.inner_text("body") for limit in summary["limits"])
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 8
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        audit, section = summary["audits"]["first"], page.locator("#audit-first")
+        assert headline(audit) in page.locator(".verdict").first.inner_text()
+        cells = section.locator("tr", has_text="rescored_medium").first.locator("td")
+        assert cells.nth(1).inner_text() == f"{audit['policies']['rescored_medium']['regret']:.5f}"
+        example = section.locator(".example").first
+        assert example.locator("svg").count() == 5
+        assert (example.inner_text().count("← pick"), example.inner_text().count("← best")) == (
+            2,
+            1,
+        )
+        link = section.locator("a[download]").first.get_attribute("href")
+    assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
+    assert errors == []
+    exported = next(run_copy.glob("tables/first-*/policies.csv"))
+    assert base64.b64decode(link.split(",")[1]) == exported.read_bytes()
+
+
+def test_the_command_writes_tables_whose_csv_keeps_every_digit(run_copy):
+    shutil.rmtree(run_copy / "tables")
+    assert invoke("report", run_copy).stdout.endswith("report.html\n")
+    (folder,) = run_copy.glob("tables/first-*")
+    assert {path.suffix for path in folder.glob("gate.*")} == {".csv", ".md", ".tex"}
+    policies = read(run_copy / "report.json")["audits"]["first"]["policies"]
+    costs = dict(pl.read_csv(folder / "policies.csv").select("policy", "cost").iter_rows())
+    assert costs == {name: policy["cost"] for name, policy in policies.items()}
+
+
+def test_markdown_and_latex():
+    assert to_markdown(TABLE).splitlines()[2:] == [
+        "| policy | 95% low |",
+        "| --- | ---: |",
+        "| task_only | -0.13 |",
+        "| x |  |",
+    ]
+    assert {r"policy & 95\% low \\", r"task\_only & $-$0.13 \\"} < set(to_latex(TABLE).splitlines())
+
+
+def test_the_verdict_follows_the_numbers(finished):
+    audit = json.loads((finished.folder / "report.json").read_text())["audits"]["first"]
+    for row, passed in zip(audit["gate"]["criteria"], (True, False), strict=True):
+        row["passed"] = passed
+    assert headline(audit).startswith("The gate failed.")
+    assert headline(audit).endswith("missed 1 of 2 criteria, against Fixed Full.")
+    audit["gate"]["criteria"][1]["passed"] = True
+    assert headline(audit).endswith("lower cost than Fixed Medium and Fixed Full.")
+    audit["comparisons"]["medium"] |= {"low": -2, "high": -1}
+    audit["comparisons"]["full"] |= {"low": -1, "high": 1}
+    assert (
+        "lower than Fixed Medium's and not clearly different from Fixed Full's"
+        in findings(audit)[0]
+    )

@@ -1,0 +1,119 @@
+"""Helpers that several test folders share."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+from click.testing import CliRunner
+
+from raycascade.banks import production
+from raycascade.banks.bank import Bank
+from raycascade.banks.manifest import BankSpec
+from raycascade.banks.writer import open_writer
+from raycascade.cli.main import main
+from raycascade.sims import PushT
+
+COMMAND = [sys.executable, "-m", "raycascade"]
+
+TINY_STUDY = """
+pairs = [1, 2]
+latent_size = 8
+banks = { training = 8, selection = 3, calibration = 12, router = 30, validation = 20 }
+medium = { hidden = [16], epochs = 5 }
+full = { hidden = [32, 32], epochs = 5 }
+router = { hidden = [16], epochs = 3, batch_size = 64 }
+timing = { warmups = 5, rounds = 2, repeats = 20, queries = 10 }
+
+[audits.first]
+banks = { only = 24 }
+draws = 2000
+random_policies = 100
+
+[audits.second]
+banks = { left = 9, right = 14 }
+draws = 1000
+random_policies = 50
+gate = { upper_bound = ["image_control"], every_pair = ["medium"], every_group = ["random"] }
+"""
+
+
+def run_command(*arguments, **options):
+    """Run the real command, which may start Ray, and require success."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def invoke(*arguments):
+    """Run a command in this process. An exception that would print a traceback is raised."""
+    return CliRunner().invoke(main, [str(part) for part in arguments], catch_exceptions=False)
+
+
+def refusal(*arguments):
+    result = invoke(*arguments)
+    assert result.exit_code != 0, result.output
+    return result.stderr
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def physics_spec(**changes):
+    settings = {"states": 25, "first_seed": 7, "shard_size": 10, "encode": "none", "encoder": None}
+    return BankSpec(**{"world": PushT(), **settings, **changes})
+
+
+def make_shard(spec, index):
+    return production.pack(production.simulate(spec.world.simulator(), spec, index))
+
+
+def build_without_ray(folder, spec, order=list):
+    with open_writer(folder, spec) as writer:
+        for index in order(writer.pending):
+            writer.add(make_shard(spec, index))
+        writer.finish()
+    return Bank(folder)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "Timed out."
+        time.sleep(0.05)
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def started(*arguments, **options):
+    """The real command in the background, in a process group of its own."""
+    process = psutil.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            process.kill()
+        process.wait()
