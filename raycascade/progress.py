@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 LOG_INTERVAL_S = 10.0
+MENTION_AFTER_S = 1.0
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -54,4 +56,15 @@ def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Callable
         if not bar.disable:
             bar.stop()
     seconds = time.monotonic() - started
-    say(f"{label}: {done - resumed_at:,} {unit} in {seconds:.1f} s")
+    if seconds >= MENTION_AFTER_S:
+        say(f"{label}: {done - resumed_at:,} {unit} in {seconds:.1f} s")
+
+
+def tracked(fan_out: Callable[..., Any], label: str) -> Callable[[Any, int], Any]:
+    """A fan-out of draws that shows its progress."""
+
+    def run(kernel: Any, draws: int) -> Any:
+        with track(label, draws, "draws") as advance:
+            return fan_out(kernel, draws, advance)
+
+    return run

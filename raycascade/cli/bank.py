@@ -105,7 +105,10 @@ def build(
                 precision=precision,
             )
         build_banks(cluster, {out: spec}, loaded, "Bank")
-    verb = "already holds" if old and old.complete else "holds"
+    verb = "holds"
+    if old and old.complete:
+        Bank(out).require_intact()
+        verb = "already holds"
     digest = Bank(out).manifest.outcome_digest
     click.echo(f"{out} {verb} {spec.states:,} states, outcome digest {digest}")
 

@@ -1,6 +1,7 @@
 """raycascade compare."""
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,21 @@ import click
 from raycascade.cli import options
 
 
-@click.command()
+class _ListAfterPair(click.Command):
+    """Reads `--pair a b` as `--pair a --pair b`. click has no option with any number of values."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        for word in args:
+            if spelt_out[-2:-1] == ["--pair"] and not word.startswith("-"):
+                is_table = args[0].startswith("-") and Path(word).is_file()
+                spelt_out += [] if is_table else ["--pair"]
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+@click.command(cls=_ListAfterPair)
 @click.argument("table", type=options.EXISTING_FILE)
-@click.argument("more_pairs", nargs=-1, metavar="")
 @click.option(
     "--cluster",
     metavar="COL",
@@ -43,25 +56,23 @@ from raycascade.cli import options
 @options.json_option
 def compare(
     table: Path,
-    more_pairs: tuple[str, ...],
-    pair: tuple[str, ...],
     address: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Compare arms with a baseline in a long-form CSV or Parquet TABLE of your own results."""
-    if more_pairs and not pair:
-        raise click.UsageError(f"Got unexpected extra argument ({more_pairs[0]})")
-
+    from raycascade.progress import tracked
+    from raycascade.stats.bootstrap import in_threads
     from raycascade.stats.comparison import compare as compare_table
 
     with ExitStack() as stack:
+        spread: Callable[..., Any] = in_threads
         if address:
             from raycascade.engine.cluster import Cluster
             from raycascade.engine.fan_out import fan_out
 
-            settings["fan_out"] = partial(fan_out, stack.enter_context(Cluster(address)))
-        result = compare_table(table, pair=pair + more_pairs, **settings)
+            spread = partial(fan_out, stack.enter_context(Cluster(address)))
+        result = compare_table(table, **settings, fan_out=tracked(spread, "Resampling"))
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:

@@ -1,6 +1,7 @@
 """The `raycascade` command."""
 
 import errno
+import signal
 from typing import Any
 
 import click
@@ -35,6 +36,8 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Measure world models by the decisions they make."""
+    # A scheduler's request to stop gets the same orderly end as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 for command in (bank, run, stage, audit, preset, report, replay, compare):

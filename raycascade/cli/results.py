@@ -48,10 +48,17 @@ def replay(folder: Path) -> None:
     run = Run(folder)
     if not run.record.audits:
         raise RaycascadeError(f"{folder} has no finished audit to replay.")
+    failures = []
     for event in run.record.audits:
-        count = replay_audit(run, event)
+        try:
+            count = replay_audit(run, event)
+        except RaycascadeError as error:
+            failures.append(str(error))
+            continue
         click.echo(
             f"Audit '{event.audit}', seal {event.seal[:16]}: thresholds, {count:,} decisions "
             "and all statistics are identical."
         )
+    if failures:
+        raise RaycascadeError("\n".join(failures))
     require_faithful_summary(run)

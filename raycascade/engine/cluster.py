@@ -1,7 +1,8 @@
 """The connection to Ray, and what the cluster has to offer."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -71,9 +72,15 @@ class Cluster:
 
 
 def fetch(reference: Any) -> Any:
-    """A remote result. A worker's own message, or its death, becomes a plain error."""
-    try:
+    with plain_errors():
         return ray.get(reference)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A worker's own message, or its death, becomes an error without a traceback."""
+    try:
+        yield
     except ray.exceptions.RayError as error:
         cause: BaseException = error
         while inner := getattr(cause, "cause", None):

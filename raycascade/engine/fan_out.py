@@ -1,40 +1,59 @@
 """Numbered random draws, spread over the cluster by Ray Data."""
 
 import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from raycascade.arrays import FloatArray
-from raycascade.engine.cluster import Cluster
+from raycascade.engine.cluster import Cluster, plain_errors
 from raycascade.engine.pool import Parcel
 from raycascade.stats.bootstrap import Kernel
 
 
-def fan_out(cluster: Cluster, kernel: Kernel, draws: int, blocks: int = 0) -> FloatArray:
-    """kernel(arange(draws)), for a kernel whose rows each depend on their own number alone."""
+@contextmanager
+def _quiet_ray_data() -> Iterator[None]:
     import ray.data
 
-    workers = cluster.capacity.workers
-    shared = Parcel(kernel)
-
-    def draw_block(batch: dict[str, Any]) -> dict[str, Any]:
-        return {"id": batch["id"], "values": shared.open()(batch["id"])}
-
-    context = ray.data.DataContext.get_current().copy()
-    context.enable_progress_bars = context.print_on_execution_start = False
     logger = logging.getLogger("ray.data")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with ray.data.DataContext.current(context):
-            numbers = ray.data.range(draws, override_num_blocks=min(draws, blocks or 2 * workers))
-            results = numbers.map_batches(
-                draw_block, batch_size=None, compute=ray.data.TaskPoolStrategy(size=workers)
-            )
-            batches = list(results.iter_batches(batch_size=None))
+        with warnings.catch_warnings(action="ignore"):
+            context = ray.data.DataContext.get_current().copy()
+            context.enable_progress_bars = context.print_on_execution_start = False
+            with ray.data.DataContext.current(context):
+                yield
     finally:
         logger.setLevel(level)
+
+
+def fan_out(
+    cluster: Cluster,
+    kernel: Kernel,
+    draws: int,
+    advance: Callable[[int], None] = lambda _: None,
+    blocks: int = 0,
+) -> FloatArray:
+    """kernel(arange(draws)), for a kernel whose rows each depend on their own number alone."""
+    import ray.data  # Slow to import, and a bank build has no use for it.
+
+    workers = cluster.capacity.workers
+    shared, batches = Parcel(kernel), []
+
+    def draw_block(batch: dict[str, Any]) -> dict[str, Any]:
+        return {"id": batch["id"], "values": shared.open()(batch["id"])}
+
+    with _quiet_ray_data(), plain_errors():
+        numbers = ray.data.range(draws, override_num_blocks=min(draws, blocks or 4 * workers))
+        pool = ray.data.TaskPoolStrategy(size=workers)
+        results = numbers.map_batches(draw_block, batch_size=None, compute=pool)
+        for batch in results.iter_batches(batch_size=None):
+            batches.append(batch)
+            advance(len(batch["id"]))
     # Blocks come back in any order.
     order = np.argsort(np.concatenate([batch["id"] for batch in batches]))
     return np.concatenate([batch["values"] for batch in batches])[order]

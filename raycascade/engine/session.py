@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +13,13 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from raycascade.errors import RaycascadeError
 
+# Ray puts sockets some 70 characters below it, and their paths may have 107.
+_LONGEST_TMPDIR = 30
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -29,7 +33,8 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
         with _joined(address) if address else _private(cpus):
             yield
     finally:
-        ray.shutdown()
+        with _interrupt_deferred():
+            ray.shutdown()
         # Ray keeps a token for the life of the process, and the next cluster has another.
         AuthenticationTokenLoader.instance().reset_cache()
 
@@ -44,17 +49,51 @@ def _private(cpus: int | None) -> Iterator[None]:
         # Given a token, Ray writes none into the user's home.
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "AWS_EC2_METADATA_DISABLED": "true",
+        "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # It dumps a C stack on SIGTERM.
     }
+    if len(os.environ.get("TMPDIR", "")) > _LONGEST_TMPDIR:
+        environment["RAY_TMPDIR"] = os.environ.get("RAY_TMPDIR", "/tmp")
     with (
         patch.dict(os.environ, environment),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.multiple(
+            ray_constants, ENABLE_RAY_CLUSTER=False, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True
+        ),
+        # This prints Ray's remarks on stdout. Failures that matter arrive as exceptions.
+        patch.object(worker, "listen_error_messages"),
         # Even with the dashboard and usage statistics off, this process would start and query
         # cloud metadata addresses. If Ray renames the method, the patch fails before Ray starts.
         patch.object(node.Node, "start_api_server"),
     ):
         AuthenticationTokenLoader.instance().reset_cache()
-        ray.init("local", num_cpus=cpus, include_dashboard=False, **_QUIET)
+        try:
+            with _interrupt_deferred():
+                ray.init("local", num_cpus=cpus, include_dashboard=False, **_QUIET)
+        except (OSError, RuntimeError) as error:
+            raise RaycascadeError(f"Could not start Ray: {error}") from None
         yield
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Ray leaves processes behind, or crashes, if it is interrupted while it starts or stops.
+
+    Restoring the handlers also undoes Ray's own for SIGTERM, which skips the orderly shutdown.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 @contextmanager

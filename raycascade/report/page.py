@@ -12,7 +12,7 @@ from raycascade.report import figures, verdict
 from raycascade.report.examples import examples
 from raycascade.report.exports import EXPORTS
 from raycascade.report.tables import Result, audit_tables, history_table
-from raycascade.studies.ledgers import BankLedger, per_state
+from raycascade.studies.ledgers import per_state
 from raycascade.studies.run import AuditEvent, Run
 
 
@@ -22,9 +22,7 @@ def _data_url(text: str, media_type: str) -> str:
 
 def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
     seal, scores = run.seal(event.seal), run.scores(event)
-    fitted, world = seal.open(run.store), seal.protocol.world
-    sealed = seal.protocol, fitted.latency(), fitted.arrays("thresholds")
-    ledgers = {bank: BankLedger(*sealed, rows) for bank, rows in scores.items()}
+    world, ledgers = seal.protocol.world, seal.ledgers(run.store, scores)
     gains = [ledger.regrets.medium - ledger.regrets.full for ledger in ledgers.values()]
     rates = [ledger.entry("router").escalation for ledger in ledgers.values()]
     by_task = (np.mean([bank.mean(axis=(0, 1)) for bank in x], axis=0) for x in (gains, rates))

@@ -66,9 +66,13 @@ def require_faithful_summary(run: Run) -> None:
     if not path.exists():
         return
     written, summary = read_json(path), summarise(run)
-    for part in ("audits", "history"):
-        stated = written.get(part) if isinstance(written, dict) else None
-        if found := list(changed_values({part: stated or False}, {part: summary[part] or False})):
-            raise RaycascadeError(
-                f"{path} does not match the run: {found[0]}. Rewrite it with: raycascade report"
-            )
+    if not isinstance(written, dict) or list(written.get("audits") or ()) != list(
+        summary["audits"]
+    ):
+        found = [f"it should hold the audits {', '.join(summary['audits'])}"]
+    else:
+        found = list(changed_values(written | {"limits": None}, summary))
+    if found:
+        raise RaycascadeError(
+            f"{path} does not match the run: {found[0]}. Rewrite it with: raycascade report"
+        )

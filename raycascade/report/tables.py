@@ -61,7 +61,7 @@ def gate_table(audit: Result) -> Table:
         "upper_bound": f"upper bound at {audit['gate']['quantile']:g} is below 0",
         "estimate": "estimate is below 0",
         "every_pair": "worst checkpoint pair is below 0",
-        "every_group": "worst task group is below 0",
+        "every_group": "worst task group is below 0, no interval wholly above",
         "beats_random_policies": f"none of {audit['random_policies']['count']:,} does as well",
     }
     return Table(
@@ -124,9 +124,10 @@ def audit_tables(audit: Result) -> dict[str, Table]:
 
 
 def history_table(history: Result) -> Table:
-    def outcomes(seal: str) -> str:
-        verdicts = [event["passed"] for event in history["audits"] if event["seal"] == seal]
-        return ", ".join("passed" if passed else "failed" for passed in verdicts) or "not audited"
+    def outcomes(seal: Result) -> str:
+        audits = [event for event in history["audits"] if event["seal"] == seal["digest"]]
+        verdicts = ", ".join("passed" if event["passed"] else "failed" for event in audits)
+        return verdicts or ("begun, with no verdict" if seal["opened"] else "not audited")
 
     return Table(
         "Every seal and audit made in this folder",
@@ -137,7 +138,7 @@ def history_table(history: Result) -> Table:
                 seal["digest"][:16],
                 seal["time"],
                 "yes" if seal["current"] else "no",
-                outcomes(seal["digest"]),
+                outcomes(seal),
             )
             for seal in history["seals"]
         ],

@@ -102,11 +102,16 @@ class Resampler:
         return _resampled_means(columns, edges, self.seed, np.array(draws, np.int64))
 
 
-def in_threads(kernel: Kernel, draws: int) -> FloatArray:
+def in_threads(
+    kernel: Kernel, draws: int, advance: Callable[[int], None] = lambda _: None
+) -> FloatArray:
     """Fan out over this machine's cores, without Ray."""
-    threads = os.cpu_count() or 1
+    threads, blocks = os.cpu_count() or 1, []
     with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate(list(pool.map(kernel, np.array_split(np.arange(draws), 8 * threads))))
+        for block in pool.map(kernel, np.array_split(np.arange(draws), min(draws, 16 * threads))):
+            blocks.append(block)
+            advance(len(block))
+    return np.concatenate(blocks)
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,11 @@ class Interval:
 
 def upper_quantile(level: float, family: int) -> float:
     return 1 - (1 - level) / family
+
+
+def fewest_draws(level: float, family: int) -> int:
+    """Enough to put two draws beyond the farthest quantile. With fewer, it is just the extreme."""
+    return round(2 * max(2, family) / (1 - level))
 
 
 def crossed_draws(replicate_draws: FloatArray, seed: int) -> FloatArray:

@@ -14,6 +14,7 @@ from raycascade.stats.bootstrap import (
     Interval,
     Resampler,
     crossed_draws,
+    fewest_draws,
     in_threads,
     upper_quantile,
 )
@@ -21,8 +22,6 @@ from raycascade.stats.tables import ROW, name_rows, read_table
 
 MAX_DRAWS = 10_000_000
 MAX_DRAWN_VALUES = 100_000_000
-# With fewer draws than this beyond a quantile, it is mostly noise.
-MIN_TAIL_DRAWS = 2
 
 
 def compare(
@@ -133,7 +132,7 @@ def _cluster_means(frame: pl.DataFrame, keys: Sequence[str], value: str) -> Floa
 
 
 def _require_draws(draws: int, level: float, family: int, columns: int) -> None:
-    least = round(MIN_TAIL_DRAWS * max(2, family) / (1 - level))
+    least = fewest_draws(level, family)
     most = min(MAX_DRAWS, MAX_DRAWN_VALUES // columns)
     if not least <= draws <= most:
         raise RaycascadeError(

@@ -9,7 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow.csv
 
 from raycascade.errors import RaycascadeError
 
@@ -24,7 +26,7 @@ HEADER_SEARCH_LINES = 20
 def name_rows(frame: pl.DataFrame, column: str | None = None) -> str:
     """Such as: rows 3 ('n/a'), 9 ('') and 12 more."""
     shown = [
-        f"{row[ROW]}" + (f" ({row[column] or ''!r:.40})" if column else "")
+        f"{row[ROW]}" + (f" ({'' if row[column] is None else row[column]!r:.40})" if column else "")
         for row in frame.sort(ROW).head(5).iter_rows(named=True)
     ]
     more = f" and {len(frame) - len(shown):,} more" if len(frame) > len(shown) else ""
@@ -35,7 +37,7 @@ def read_table(table: Any, labels: Sequence[str], value: str) -> pl.DataFrame:
     """The `labels` columns as text and `value` as finite numbers, from a file or a data frame."""
     wanted, delimiter = [*labels, value], ","
     if not isinstance(table, str | PathLike):
-        frame = pl.DataFrame(table, strict=False)
+        frame = _from_memory(table)
     elif Path(table).suffix.lower() in (".parquet", ".pq"):
         frame = _read_parquet(_checked(Path(table)), wanted)
     else:
@@ -44,10 +46,16 @@ def read_table(table: Any, labels: Sequence[str], value: str) -> pl.DataFrame:
         frame = frame.select(_find_columns(frame.columns, wanted)).with_row_index(ROW, 1)
     if frame.is_empty():
         raise RaycascadeError("The table has no rows.")
-    if nested := [name for name in wanted if frame[name].dtype.is_nested()]:
-        raise RaycascadeError(f"Column '{nested[0]}' must hold one value a row, not lists.")
     columns = [_labels(frame, name) for name in labels]
     return frame.with_columns(*columns, _numbers(frame, value, delimiter))
+
+
+def _from_memory(table: Any) -> pl.DataFrame:
+    try:
+        # From its first rows alone, polars would take a column for integers and cut off decimals.
+        return pl.DataFrame(table, strict=False, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise RaycascadeError(f"The table cannot be read as a data frame: {error}") from None
 
 
 def _checked(path: Path) -> Path:
@@ -105,43 +113,68 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
         for delimiter in DELIMITERS
     ]
     line, delimiter, header = max(readings, key=lambda r: len(names & set(map(_plain, r[2]))))
-    positions, body = _positions(header, wanted), "\n".join(top[line + 1 :])
+    positions = _positions(header, wanted)
+    named = [index for index, name in enumerate(header) if name.strip()]
+    for above, mark, row in readings:
+        if above < line and mark == delimiter and sum(map(bool, row)) >= len(named):
+            raise RaycascadeError(
+                f"Row {above + 1} looks like data, but is above the column names."
+            )
 
-    # One spare column catches rows that an unquoted delimiter has shifted.
-    schema = {str(index): pl.String for index in range(len(header) + 1)}
-    try:
-        cells = pl.read_csv(
-            io.StringIO(delimiter * len(header) + "\n" + body),
-            has_header=False,
-            separator=delimiter,
-            schema=schema,
-            truncate_ragged_lines=True,
-        )
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).splitlines()[0]
-        raise RaycascadeError(f"{path} is not readable as CSV: {reason:.200}") from None
-    cells = cells.with_columns(pl.all().str.strip_chars().replace("", None))
-    cells = cells.with_row_index(ROW, line + 1).filter(
-        pl.any_horizontal(pl.exclude(ROW).is_not_null())
-    )
-    while len(header) > 1 and not header[-1].strip():
-        header.pop()
-    beyond = pl.any_horizontal(pl.col(list(schema)[len(header) :]).is_not_null())
-    if len(shifted := cells.filter(beyond)):
-        raise RaycascadeError(f"There are more cells than column names in {name_rows(shifted)}.")
+    cells = _read_cells("\n".join(top[line:]), delimiter, len(header), first_row=line + 1)[1:]
+    cells = cells.filter(pl.any_horizontal(pl.exclude(ROW) != ""))
+    unnamed = [pl.col(str(index)) != "" for index in range(named[-1] + 1, len(header))]
+    if unnamed and len(shifted := cells.filter(pl.any_horizontal(unnamed))):
+        raise RaycascadeError(f"There are cells beyond the named columns in {name_rows(shifted)}.")
     return cells.select(ROW, *(pl.col(str(i)).alias(n) for n, i in positions.items())), delimiter
 
 
+def _read_cells(text: str, delimiter: str, width: int, first_row: int) -> pl.DataFrame:
+    """Every cell as text. A row of another width has shifted values, unless it is blank."""
+    names, blank, ragged = [str(index) for index in range(width)], [], []
+
+    def note(row: Any) -> str:
+        if row.text.strip(f" {delimiter}"):
+            ragged.append(f"Row {first_row + row.number - 1} has {row.actual_columns} cells")
+            return "error"
+        blank.append(row.number - 1)
+        return "skip"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(f"{text}\n".encode()),
+            # Rows are numbered only when one thread reads them.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+        )
+    except pyarrow.ArrowInvalid as error:
+        reason = f"{ragged[0]}, but there are {width} columns" if ragged else f"Bad CSV: {error}"
+        raise RaycascadeError(f"{reason:.200}.") from None
+    numbers = first_row + np.delete(np.arange(len(table) + len(blank)), blank)
+    return pl.DataFrame(table).select(pl.all().str.strip_chars(), pl.Series(ROW, numbers))
+
+
 def _labels(frame: pl.DataFrame, name: str) -> pl.Series:
-    column = frame[name].fill_nan(None) if frame[name].dtype.is_float() else frame[name]
+    column = frame[name]
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+        raise RaycascadeError(f"Column '{name}' must hold names or numbers, not {column.dtype}.")
     text = column.cast(pl.String).str.strip_chars()
-    if len(empty := frame.filter(text.fill_null("") == "")):
-        raise RaycascadeError(f"Column '{name}' is empty in {name_rows(empty)}.")
+    if len(gaps := frame.filter(text.fill_null("").str.contains(r"(?i)^(nan|#?n/a|<?na>?)?$"))):
+        raise RaycascadeError(f"Column '{name}' has no label in {name_rows(gaps, name)}.")
     # Long seeds lose digits in a spreadsheet or a float column, and distinct clusters then merge.
-    if len(rounded := frame.filter(text.str.contains(r"^\d([.,]\d+)?[Ee]\+?(1[1-9]|[2-9]\d)$"))):
+    rounded = text.str.contains(r"^\d([.,]\d+)?[Ee]\+(1[1-9]|[2-9]\d)$|^\d{16,}\.0$")
+    if column.dtype.is_float():
+        rounded = column.abs() >= (2**53 if column.dtype == pl.Float64 else 2**24)
+    if rounded.any():
         raise RaycascadeError(
             f"Column '{name}' holds labels that were rounded like numbers, in "
-            f"{name_rows(rounded, name)}. Save them as text."
+            f"{name_rows(frame.filter(rounded), name)}. Save them as text or integers."
         )
     return text
 

@@ -1,6 +1,6 @@
 """The stages after the seal: fresh banks, their scores, the ledger and the bootstrap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,13 +14,14 @@ from raycascade.engine.fan_out import fan_out
 from raycascade.engine.streaming import score_shards
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Weights
-from raycascade.progress import track
+from raycascade.progress import tracked
 from raycascade.records import digest, json_bytes
 from raycascade.routing.scoring import Scorer
 from raycascade.software import software
 from raycascade.studies.analysis import analyse
-from raycascade.studies.banking import build_banks, stream_banks
+from raycascade.studies.banking import build_banks, new_shards
 from raycascade.studies.ledgers import BankLedger, ledger_table
+from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import AuditEvent, Run
 from raycascade.studies.seal import BankReference, Seal
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
@@ -57,6 +58,7 @@ class Audit:
             if manifest and manifest.complete:
                 self._finished[name] = Bank(folder)
                 self._finished[name].require_intact()
+        run.note_opened(seal)
 
     @cached_property
     def banks(self) -> dict[str, Bank]:
@@ -73,15 +75,10 @@ class Audit:
         }
         missing = {name: folder for name, folder in self._folders.items() if name not in stored}
         if missing:
-            fitted, specs = (
-                self._fitted,
-                {folder: self._specs[folder] for folder in missing.values()},
-            )
-            models = fitted.dense("pca"), fitted.pairs(), fitted.routers()
+            models = self._fitted.dense("pca"), self._fitted.pairs(), self._fitted.routers()
             scorer = partial(Scorer, self._seal.protocol.world, *models)
-            with closing(
-                stream_banks(self._cluster, specs, self._weights(), self._label)
-            ) as shards:
+            specs = {folder: self._specs[folder] for folder in missing.values()}
+            with closing(self._shards(specs, self._weights())) as shards:
                 scored = score_shards(self._cluster, scorer, shards)
             for name, folder in missing.items():
                 rows = concatenate(scored[folder, i] for i in range(specs[folder].shard_count))
@@ -92,42 +89,56 @@ class Audit:
     @cached_property
     def ledger(self) -> dict[str, Artifact]:
         """Each bank's decision masks, and the per-state table."""
-        key = digest(self.scores)
-
-        def stored(name: str, make: Callable[[], bytes], kind: str) -> Artifact:
-            return self._store.find(name, key) or self._store.put(name, key, make(), kind)
 
         def masks(bank: str) -> bytes:
             return arrays_to_bytes(self._ledgers[bank].masks())
 
-        artifacts = {
-            f"decisions-{bank}": stored(f"decisions-{bank}", partial(masks, bank), "safetensors")
-            for bank in self._folders
-        }
-        return artifacts | {
-            "ledger": stored("ledger", lambda: to_parquet(ledger_table(self._ledgers)), "parquet")
+        def table() -> bytes:
+            return to_parquet(ledger_table(self._ledgers))
+
+        key, names = digest(self.scores), {f"decisions-{bank}": bank for bank in self._folders}
+        return {
+            **{name: self._store.ensure(name, key, partial(masks, names[name])) for name in names},
+            "ledger": self._store.ensure("ledger", key, table, "parquet"),
         }
 
     @cached_property
     def result(self) -> AuditEvent:
-        seal, key = self._seal, digest(self.scores)
         artifacts = {f"scores-{name}": scores for name, scores in self.scores.items()} | self.ledger
-        if not (artifact := self._store.find("result", key)):
-            with track(f"Bootstrap '{seal.audit}'", seal.plan.draws, "draws") as advance:
-                ledgers, spread = list(self._ledgers.values()), partial(fan_out, self._cluster)
-                statistics = analyse(seal, self._fitted.latency(), ledgers, spread)
-                advance(seal.plan.draws)
-            lineage = {
-                "seal": seal.digest,
-                "banks": {
-                    name: BankReference.to(Bank(folder).manifest).model_dump()
-                    for name, folder in self._folders.items()
-                },
-                "artifacts": {name: value.model_dump() for name, value in artifacts.items()},
-                "software": software(*Seal.LIBRARIES),
-            }
-            artifact = self._store.put("result", key, json_bytes(statistics | lineage), "json")
-        return self._run.note_audit(seal, artifact)
+        make = partial(self._analyse, artifacts)
+        artifact = self._store.ensure("result", digest(self.scores), make, "json")
+        event = self._run.note_audit(self._seal, artifact)
+        # Numbers that other code stored are handed out again only if this code agrees with them.
+        if self._run.result(event)["software"] != software(*Seal.LIBRARIES):
+            replay_audit(self._run, event)
+        return event
+
+    def _analyse(self, artifacts: Mapping[str, Artifact]) -> bytes:
+        spread = tracked(partial(fan_out, self._cluster), f"Resampling '{self._seal.audit}'")
+        ledgers = list(self._ledgers.values())
+        banks = {name: Bank(folder).manifest for name, folder in self._folders.items()}
+        lineage = {
+            "seal": self._seal.digest,
+            "banks": {name: BankReference.to(bank).model_dump() for name, bank in banks.items()},
+            "artifacts": {name: artifact.model_dump() for name, artifact in artifacts.items()},
+            "software": software(*Seal.LIBRARIES),
+        }
+        return json_bytes(analyse(self._seal, self._fitted.latency(), ledgers, spread) | lineage)
+
+    def _shards(
+        self, specs: Mapping[Path, BankSpec], weights: Weights | None
+    ) -> Generator[tuple[tuple[Path, int], bytes], None, None]:
+        """Every shard of these banks: new ones as they are written, then the older ones."""
+        seen = set()
+        with closing(new_shards(self._cluster, specs, weights, self._label)) as shards:
+            for key, data in shards:
+                seen.add(key)
+                yield key, data
+        for folder, spec in specs.items():
+            bank = Bank(folder)
+            for index in range(spec.shard_count):
+                if (folder, index) not in seen:
+                    yield (folder, index), bank.shard_bytes(index)
 
     @property
     def _label(self) -> str:
@@ -142,8 +153,5 @@ class Audit:
 
     @cached_property
     def _ledgers(self) -> dict[str, BankLedger]:
-        sealed = self._seal.protocol, self._fitted.latency(), self._fitted.arrays("thresholds")
-        return {
-            name: BankLedger(*sealed, self._store.arrays(scores))
-            for name, scores in self.scores.items()
-        }
+        scores = {name: self._store.arrays(artifact) for name, artifact in self.scores.items()}
+        return self._seal.ledgers(self._store, scores)

@@ -72,15 +72,14 @@ def build_banks(
     cluster: Cluster, specs: Mapping[Path, BankSpec], weights: Weights | None, label: str
 ) -> None:
     """Build or resume banks side by side. Finished ones are left as they are."""
-    for _ in stream_banks(cluster, specs, weights, label):
+    for _ in new_shards(cluster, specs, weights, label):
         pass
 
 
-def stream_banks(
+def new_shards(
     cluster: Cluster, specs: Mapping[Path, BankSpec], weights: Weights | None, label: str
 ) -> Generator[tuple[tuple[Path, int], bytes], None, None]:
-    """Build as `build_banks` does, yielding each shard: new ones as they come, then the rest."""
-    seen = set()
+    """Build as `build_banks` does, yielding each shard that is written, by folder and index."""
     with ExitStack() as stack:
         writers = []
         for folder, spec in specs.items():
@@ -91,13 +90,7 @@ def stream_banks(
                 writers.append(stack.enter_context(open_writer(folder, spec)))
         shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
         for writer, shard in shards:
-            seen.add(key := (writer.folder, shard.receipt.index))
-            yield key, shard.data
-    for folder, spec in specs.items():
-        bank = Bank(folder)
-        for index in range(spec.shard_count):
-            if (folder, index) not in seen:
-                yield (folder, index), bank.shard_bytes(index)
+            yield (writer.folder, shard.receipt.index), shard.data
 
 
 def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:

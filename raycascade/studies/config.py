@@ -1,4 +1,4 @@
-"""Study files. Whatever a file leaves out has the paper's value."""
+"""Study files. The defaults are the paper's sizes and settings."""
 
 import tomllib
 from pathlib import Path
@@ -13,6 +13,7 @@ from raycascade.records import Name, Record
 from raycascade.routing.timings import TimingRecipe
 from raycascade.sims import AnyWorld
 from raycascade.sims.pusht.world import PushT
+from raycascade.stats.bootstrap import fewest_draws
 from raycascade.stats.gates import Gate
 
 PRESETS = Path(__file__).parent / "presets"
@@ -74,11 +75,17 @@ class Protocol(Record):
 class AuditPlan(Record):
     banks: dict[Name, States] = Field(min_length=1, max_length=64)
     """Name and size of each fresh bank. Banks are resampled apart and weighted equally."""
-    draws: int = Field(default=20_000, ge=1000, le=1_000_000)
+    draws: int = Field(default=20_000, ge=1000, le=200_000)
     seed: Seed = 0
     level: float = Field(default=0.95, gt=0.5, lt=1)
     random_policies: int = Field(default=5000, ge=1, le=1_000_000)
     gate: Gate = Gate()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.draws < (least := fewest_draws(self.level, len(self.gate.upper_bound))):
+            raise ValueError(f"this level and gate need {least:,} draws or more")
+        return self
 
 
 class Study(Protocol):

@@ -28,7 +28,7 @@ from raycascade.studies.config import Study
 from raycascade.studies.fitted import Fitted
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, tasks_digest
-from raycascade.studies.store import SHORT, Artifact, arrays_to_bytes
+from raycascade.studies.store import SHORT, Artifact, Store, arrays_to_bytes
 
 Artifacts = dict[str, Artifact]
 
@@ -61,6 +61,10 @@ def _predict(pairs: list[Pair], described: Arrays, *, device: str) -> Arrays:
     return described | Predictors(pairs, device)(described)
 
 
+def _as_json(latency: Latency) -> bytes:
+    return json_bytes(latency.model_dump())
+
+
 class Development:
     def __init__(
         self, study: Study, run: Run, cluster: Cluster, weights: Weights, latency: Latency | None
@@ -69,13 +73,16 @@ class Development:
         self._weights, self._given_latency = weights, latency
         self._world, self._tasks = study.world, study.world.tasks()
         self._artifacts: Artifacts = {}
-        self._fitted = Fitted(run.store, self._artifacts, study.pairs)
+        sealed = [artifact for seal in run.seals() for artifact in seal.artifacts.values()]
+        self._store = Store(run.folder, sealed=sealed)
+        self._fitted = Fitted(self._store, self._artifacts, study.pairs)
         self._described = cache(self._describe)
 
     @cached_property
     def encoder(self) -> EncoderSpec:
-        precision = self._study.precision or self._run.record.precision or self._cluster.precision
-        self._run.update(precision=precision)
+        precision = self._study.precision or self._run.record.precision
+        if precision is None:
+            self._run.update(precision=(precision := self._cluster.precision))
         return EncoderSpec(weights_sha256=self._weights.sha256, precision=precision)
 
     @cached_property
@@ -171,24 +178,26 @@ class Development:
 
     @cached_property
     def latency(self) -> Artifact:
-        given, store = self._given_latency, self._run.store
-        key = digest(self.routers, self.calibrators, given or self._study.timing)
-        if not (artifact := store.find("latency", key)):
-            latency = given or self._measure_latency()
-            artifact = store.put("latency", key, json_bytes(latency.model_dump()), "json")
+        # Given and measured times share a key, so that a run's own times reproduce its seal.
+        key = digest(self.routers, self.calibrators, self._study.timing)
+        if self._given_latency:
+            artifact = self._store.put("latency", key, _as_json(self._given_latency), "json")
+        else:
+            artifact = self._store.ensure("latency", key, self._measure_latency, "json")
         self._artifacts["latency"] = artifact
         return artifact
 
     @cached_property
     def thresholds(self) -> Artifact:
-        prices, store = self._study.prices, self._run.store
+        prices = self._study.prices
+
+        def select() -> bytes:
+            say(f"Thresholds: selecting on {self._study.banks.validation:,} validation states")
+            return arrays_to_bytes(self._fitted.select_thresholds(self._tasks, prices))
+
         key = digest(self.routers, self.latency, self.predictions, prices)
-        if not (artifact := store.find("thresholds", key)):
-            chosen = self._fitted.select_thresholds(self._tasks, prices)
-            artifact = store.put("thresholds", key, arrays_to_bytes(chosen))
-            say(f"Thresholds: selected on {self._study.banks.validation:,} validation states")
-        self._artifacts["thresholds"] = artifact
-        return artifact
+        self._artifacts["thresholds"] = self._store.ensure("thresholds", key, select)
+        return self._artifacts["thresholds"]
 
     @cached_property
     def seals(self) -> list[Seal]:
@@ -211,7 +220,7 @@ class Development:
         self._run.update(current={seal.audit: seal.digest for seal in seals})
         return seals
 
-    def _measure_latency(self) -> Latency:
+    def _measure_latency(self) -> bytes:
         """Runs as the only task, after every actor of this run has ended."""
         models = self._fitted.pairs(), self._fitted.routers()
         job = partial(
@@ -220,7 +229,7 @@ class Development:
         with track("Latency", 1, "measurement") as advance:
             ((_, latency),) = run_tasks(self._cluster, [("latency", job)], gpu_share=1)
             advance(1)
-        return latency
+        return _as_json(latency)
 
     def _identity(self, *banks: str) -> object:
         """What the described rows of these banks depend on."""
@@ -235,7 +244,7 @@ class Development:
 
     def _ensure(self, label: str, jobs: Mapping[str, Job]) -> Artifacts:
         """Each job's artifact. Those not in the store are made side by side, and kept at once."""
-        store = self._run.store
+        store = self._store
         keys = {name: digest(name, job.inputs) for name, job in jobs.items()}
         made = {name: found for name in jobs if (found := store.find(name, keys[name]))}
         if missing := [name for name in jobs if name not in made]:

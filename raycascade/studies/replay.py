@@ -11,7 +11,7 @@ from raycascade.routing.routers import router_outputs
 from raycascade.routing.scoring import derived_columns
 from raycascade.stats.bootstrap import in_threads
 from raycascade.studies.analysis import analyse
-from raycascade.studies.ledgers import BankLedger, ledger_table
+from raycascade.studies.ledgers import ledger_table
 from raycascade.studies.run import AuditEvent, Run
 
 
@@ -38,16 +38,11 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
     """Confirm one audit bit for bit. Returns the number of decisions that were recomputed."""
     seal, result = run.seal(event.seal), run.result(event)
     fitted, protocol = seal.open(run.store), seal.protocol
-    tasks, latency, thresholds = (
-        protocol.world.tasks(),
-        fitted.latency(),
-        fitted.arrays("thresholds"),
-    )
-    found = list(
-        _unequal("thresholds", thresholds, fitted.select_thresholds(tasks, protocol.prices))
-    )
+    tasks = protocol.world.tasks()
+    thresholds = fitted.select_thresholds(tasks, protocol.prices)
+    found = list(_unequal("thresholds", fitted.arrays("thresholds"), thresholds))
 
-    ledgers, decisions = {}, 0
+    recomputed = {}
     for bank, scores in run.scores(event).items():
         if scores["seed"].tolist() != seal.bank_spec(bank).seeds().tolist():
             found.append(f"bank {bank}: its seeds are not those that the seal gives")
@@ -55,16 +50,18 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
         if digest != result["banks"][bank]["outcome_digest"]:
             found.append(f"bank {bank}: the scored outcomes are not the bank's")
         again = scores | derived_columns(protocol.world, scores)
-        again |= router_outputs(tasks, fitted.routers(), again)
-        found += _unequal(f"scores of {bank}", scores, again)
-        ledgers[bank] = BankLedger(protocol, latency, thresholds, again)
+        recomputed[bank] = again | router_outputs(tasks, fitted.routers(), again)
+        found += _unequal(f"scores of {bank}", scores, recomputed[bank])
+
+    ledgers, decisions = seal.ledgers(run.store, recomputed), 0
+    for bank, ledger in ledgers.items():
         masks = run.store.arrays(run.artifact(event, f"decisions-{bank}"))
-        found += _unequal(f"decisions on {bank}", masks, ledgers[bank].masks())
+        found += _unequal(f"decisions on {bank}", masks, ledger.masks())
         decisions += sum(mask.size for mask in masks.values() if mask.ndim == 3)
 
     table = from_parquet(run.store.read(run.artifact(event, "ledger")))
     found += _unequal("ledger", table, ledger_table(ledgers))
-    statistics = analyse(seal, latency, list(ledgers.values()), in_threads)
+    statistics = analyse(seal, fitted.latency(), list(ledgers.values()), in_threads)
     found += changed_values(result, result | statistics)
     if found:
         heading = f"Audit '{event.audit}' does not replay. {len(found):,} differences, first:"

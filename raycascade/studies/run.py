@@ -13,6 +13,7 @@ from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.files import is_vacant, locked
 from raycascade.models.encoder_spec import Precision
+from raycascade.progress import say
 from raycascade.records import Document, Name, Record, Sha256
 from raycascade.studies.seal import Seal
 from raycascade.studies.store import Artifact, RunPath, Store
@@ -25,6 +26,8 @@ class SealEvent(Record):
     digest: Sha256
     file: RunPath
     time: str
+    opened: str | None = None
+    """When its audit began. From then on, audit data may have been seen."""
 
 
 class AuditEvent(Record):
@@ -75,18 +78,37 @@ class Run:
     def current_seals(self) -> list[Seal]:
         return [self.seal(digest) for digest in self.record.current.values()]
 
+    def seals(self) -> list[Seal]:
+        """Every seal made here: the current ones, then the rest from newest to oldest."""
+        earlier = (event.digest for event in reversed(self.record.seals))
+        return [
+            self.seal(each) for each in dict.fromkeys([*self.record.current.values(), *earlier])
+        ]
+
     def adopt(self, draft: Seal) -> Seal:
         """The seal already made here for the same protocol and artifacts, or else a new one."""
-        for event in self.record.seals:
-            if event.audit == draft.audit:
-                earlier = self.seal(event.digest)
-                if earlier.fixes_the_same_as(draft):
-                    return earlier
+        earlier = [seal for seal in self.seals() if seal.audit == draft.audit]
+        for seal in earlier:
+            if not draft.changes_from(seal):
+                return seal
+        if earlier:
+            changes = draft.changes_from(earlier[0])
+            more = f" and {len(changes) - 4} more" if len(changes) > 4 else ""
+            say(f"Audit '{draft.audit}' needs a new seal. Changed: {', '.join(changes[:4])}{more}")
         seal = draft.signed()
         seal.save(self.folder / seal.file)
         event = SealEvent(audit=seal.audit, digest=seal.digest, file=seal.file, time=_now())
         self.update(seals=(*self.record.seals, event))
         return seal
+
+    def note_opened(self, seal: Seal) -> None:
+        events = (
+            event.model_copy(update={"opened": event.opened or _now()})
+            if event.digest == seal.digest
+            else event
+            for event in self.record.seals
+        )
+        self.update(seals=tuple(events))
 
     def note_audit(self, seal: Seal, result: Artifact) -> AuditEvent:
         for event in self.record.audits:
@@ -110,8 +132,9 @@ class Run:
         return {bank: self.store.arrays(self.artifact(event, f"scores-{bank}")) for bank in banks}
 
     def current_audits(self) -> dict[str, AuditEvent]:
-        """The first audit of each current seal. A repeat cannot replace a result."""
-        first = {event.seal: event for event in reversed(self.record.audits)}
+        """The first audit of each current seal that is still here. A repeat is only listed."""
+        kept = [event for event in self.record.audits if (self.folder / event.result.file).exists()]
+        first = {event.seal: event for event in reversed(kept)}
         return {name: first[seal] for name, seal in self.record.current.items() if seal in first}
 
 

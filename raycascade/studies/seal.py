@@ -1,8 +1,10 @@
 """A seal: the hashes of everything that an audit depends on, fixed before its states exist."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
@@ -10,6 +12,7 @@ from raycascade.records import Document, Name, Record, Sha256, derive_seed, diff
 from raycascade.sims.contract import Tasks
 from raycascade.studies.config import AuditPlan, Protocol
 from raycascade.studies.fitted import Fitted
+from raycascade.studies.ledgers import BankLedger
 from raycascade.studies.store import SHORT, Artifact, RunPath, Store
 
 
@@ -48,10 +51,12 @@ class Seal(Document):
     def file(self) -> RunPath:
         return f"seals/{self.label}.json"
 
-    def fixes_the_same_as(self, other: "Seal") -> bool:
-        """An upgrade alone must not reseal a study, which would draw it a new audit."""
+    def changes_from(self, earlier: "Seal") -> list[str]:
+        """Software is left out: an upgrade alone must not draw a study a new audit."""
         ignored = {"digest", "format_version", "software"}
-        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+        old, new = (seal.model_dump(exclude=ignored) for seal in (earlier, self))
+        keys = (".".join(key.split(".")[:2]) for key, _, _ in differences(old, new))
+        return list(dict.fromkeys(keys))
 
     def open(self, store: Store) -> Fitted:
         """The sealed artifacts, having checked that none of them has changed."""
@@ -60,6 +65,12 @@ class Seal(Document):
         if tasks_digest(self.protocol.world.tasks()) != self.tasks_digest:
             raise RaycascadeError(f"This release's tasks are not those sealed in {self.file}.")
         return Fitted(store, self.artifacts, self.protocol.pairs)
+
+    def ledgers(self, store: Store, scores: Mapping[str, Arrays]) -> dict[str, BankLedger]:
+        """Each scored bank's ledger, under the sealed times and thresholds."""
+        fitted = self.open(store)
+        sealed = self.protocol, fitted.latency(), fitted.arrays("thresholds")
+        return {bank: BankLedger(*sealed, rows) for bank, rows in scores.items()}
 
     def bank_spec(
         self, name: str | None, encode: Encode = "current", shard_size: int | None = None

@@ -3,6 +3,7 @@
 `<name>.<key>.<hash>.<type>`: one atomic write stores a result, its cache key and its checksum.
 """
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from raycascade.files import write_atomically
 from raycascade.records import Record, Sha256, sha256
 
 SHORT = 16
+_REMEDY = "Restore it, or run the study in a new folder."
 
 RunPath = Annotated[str, Field(pattern=r"^([\w-]+/)*[\w-][\w.-]*$")]
 """Relative to a run's folder, and unable to leave it."""
@@ -31,11 +33,19 @@ def arrays_to_bytes(arrays: Arrays) -> bytes:
 
 
 class Store:
-    def __init__(self, root: Path, folder: str = "artifacts") -> None:
-        self._root, self._folder = root, folder
+    def __init__(self, root: Path, folder: str = "artifacts", sealed: Iterable[Artifact] = ()):
+        """What is `sealed` is never made again: a different result would quietly reseal a study."""
+        self._root, self._folder, self._sealed = root, folder, list(sealed)
+
+    def _stem(self, name: str, key: str) -> str:
+        return f"{self._folder}/{name}.{key[:SHORT]}."
 
     def find(self, name: str, key: str) -> Artifact | None:
-        for path in sorted(self._root.glob(f"{self._folder}/{name}.{key[:SHORT]}.*.*")):
+        for artifact in self._sealed:
+            if artifact.file.startswith(self._stem(name, key)):
+                self.read(artifact)
+                return artifact
+        for path in sorted(self._root.glob(f"{self._stem(name, key)}*.*")):
             actual = sha256(path.read_bytes())
             if path.suffixes[-2] != f".{actual[:SHORT]}":
                 raise _changed(path)
@@ -44,14 +54,19 @@ class Store:
 
     def put(self, name: str, key: str, data: bytes, kind: str = "safetensors") -> Artifact:
         content = sha256(data)
-        file = f"{self._folder}/{name}.{key[:SHORT]}.{content[:SHORT]}.{kind}"
+        file = f"{self._stem(name, key)}{content[:SHORT]}.{kind}"
         write_atomically(self._root / file, data)
         return Artifact(file=file, sha256=content)
+
+    def ensure(
+        self, name: str, key: str, make: Callable[[], bytes], kind: str = "safetensors"
+    ) -> Artifact:
+        return self.find(name, key) or self.put(name, key, make(), kind)
 
     def read(self, artifact: Artifact) -> bytes:
         path = self._root / artifact.file
         if not path.is_file():
-            raise RaycascadeError(f"The artifact {path} is missing.")
+            raise RaycascadeError(f"The artifact {path} is missing. {_REMEDY}")
         data = path.read_bytes()
         if sha256(data) != artifact.sha256:
             raise _changed(path)
@@ -62,7 +77,4 @@ class Store:
 
 
 def _changed(path: Path) -> RaycascadeError:
-    return RaycascadeError(
-        f"The artifact {path} was changed: it no longer matches its hash. "
-        "Restore it, or run the study in a new folder."
-    )
+    return RaycascadeError(f"The artifact {path} was changed: its hash does not match. {_REMEDY}")

@@ -57,7 +57,13 @@ def test_an_encoded_build_stays_on_loopback_and_out_of_the_home(bank, weights, t
     (tmp_path / "sitecustomize.py").write_text(SOCKET_WATCH)
     (tmp_path / "weights").write_bytes(weights.data)
     (home := tmp_path / "home").mkdir()
-    settings = {"PYTHONPATH": tmp_path, "SOCKET_LOG": tmp_path / "log", "HOME": home}
+    (scratch := tmp_path / ("long" * 20)).mkdir()
+    settings = {
+        "PYTHONPATH": tmp_path,
+        "SOCKET_LOG": tmp_path / "log",
+        "HOME": home,
+        "TMPDIR": scratch,
+    }
     options = ["--first-seed", 7, "--workers", 3, "--weights", tmp_path / "weights"]
     out = tmp_path / "encoded"
     done = run_command(*BUILD, "--states", 25, "--out", out, *options, env=os.environ | settings)
@@ -85,8 +91,9 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
         assert "Another raycascade command" in refusal(*command)
         family = process.children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
-        _, stderr = process.communicate(timeout=60)
-    assert process.returncode == 130
+        stdout, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stdout) == (130, "")
+    wait_until(lambda: not any(map(is_running, family)), seconds=20)
     assert stderr.split("\n")[-2] == "Interrupted. The same command resumes the work."
     assert "Traceback" not in stderr
     first_seed, early = read(out / "manifest.json")["first_seed"], sorted(shards().items())[:2]
@@ -98,7 +105,10 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
     with started(*command) as process:
         wait_until(lambda: len(shards()) >= count + 3)
         family += process.children(recursive=True)
-        process.kill()
+        # Two of Ray's agents would spend a minute trying to report the death before they exit.
+        agents = [each for each in family if is_running(each) and "Agent" in each.cmdline()[0]]
+        for each in (process, *agents):
+            each.kill()
     wait_until(lambda: not any(map(is_running, family)))
     assert not read(out / "manifest.json")["complete"]
 

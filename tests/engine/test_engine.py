@@ -45,7 +45,7 @@ def test_joining_needs_the_token(cluster, tmp_path):
     address = ray.get_runtime_context().gcs_address
     build = ["bank", "build", "--env", "pusht", "--states", 25, "--first-seed", 7]
     build += ["--encode", "none", "--address", address, "--out", tmp_path / "joined"]
-    with pytest.raises(AssertionError, match=r"^Error: Could not join the Ray cluster"):
+    with pytest.raises(AssertionError, match=r"Error: Could not join the Ray cluster"):
         run_command(*build, env=os.environ | {"RAY_AUTH_TOKEN": "0" * 64})
     run_command(*build)
     expected = build_without_ray(tmp_path / "local", physics_spec())
@@ -56,7 +56,7 @@ def test_ray_data_gives_the_same_draws_for_any_partitioning(cluster):
     resampler = Resampler(np.random.default_rng(0).normal(size=(3, 200)), [120, 80], 5)
     expected = in_threads(resampler, 20_000)
     for blocks in (1, 13):
-        assert np.array_equal(fan_out(cluster, resampler, 20_000, blocks), expected)
+        assert np.array_equal(fan_out(cluster, resampler, 20_000, blocks=blocks), expected)
 
 
 def test_no_more_work_is_submitted_until_results_are_taken(cluster):

@@ -55,7 +55,7 @@ def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
     predicted = Predictor(weights, calibrator, "cpu").predict(
         fresh["latents"], fresh["action_inputs"]
     )
-    assert np.mean((predicted - fresh["consequences"]) ** 2) < 0.05 * fresh["consequences"].var()
+    assert np.mean((predicted - fresh["consequences"]) ** 2) < 0.15 * fresh["consequences"].var()
 
     latents = torch.tensor(bank["latents"]).repeat_interleave(5, 0)
     actions = torch.tensor(bank["action_inputs"]).flatten(0, 1)

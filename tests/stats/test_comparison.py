@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from raycascade import RaycascadeError, compare
-from tests.support import invoke
+from tests.support import invoke, refusal
 
 ROLES = {"cluster": "state", "arm": "model", "value": "loss", "baseline": "base", "draws": 1000}
 OPTIONS = [part for name, value in ROLES.items() for part in (f"--{name}", str(value))]
@@ -104,15 +104,16 @@ def test_parquet_and_pandas_give_the_same_result(table, tmp_path):
     [
         ("1,base,1\n1,new,NaN\n2,base,\n2,new,n/a", "rows 3 ('NaN'), 4 (''), 5 ('n/a')"),
         ("1,base,1\n\n1,new,inf", "not a finite number in row 4"),
-        ("1,base,1\n,new,1", "'state' is empty in row 3"),
+        ("1,base,1\n,new,1", "'state' has no label in row 3"),
+        ("1,base,1\n \nNaN,new,1", "'state' has no label in row 4"),
+        ("1,base,1\n1,new", "Row 3 has 2 cells"),
         ("1,base,1\n1,new,1", "one cluster (rows 2, 3)"),
         (
             "1,base,1\n1,new,1\n2,base,1",
             "state '2' has 1 for model 'base' but 0 for model 'new' (row 4)",
         ),
         ("1,base,1\n1,new,1\n1,new,1\n2,base,1\n2,new,1", "has 2 for model 'new' but 1 for"),
-        ("1,base,0,5\n1,new,1", "more cells than column names in row 2"),
-        ("1,base,1,,5\n1,new,1", "more cells than column names in row 2"),
+        ("1,base,0,5\n1,new,1", "Row 2 has 4 cells, but there are 3 columns"),
         ('1,base,"1,234"\n1,new,1', "could mark decimals or thousands: row 2"),
         ('1,base,"1,5"\n1,new,1.5', "could mark decimals or thousands"),
         ("4.61169E+18,base,1\n4.61169E+18,new,1", "rounded like numbers"),
@@ -148,6 +149,28 @@ def test_equal_counts_do_not_pass_for_equal_pairs(table):
 )
 def test_bad_settings(table, changes, message):
     refused(table, message, **changes)
+
+
+def test_rows_that_would_be_lost_or_shifted_are_refused(tmp_path):
+    (path := tmp_path / "t.csv").write_text("1,base,1\nstate,model,loss\n1,new,2")
+    refused(path, "Row 1 looks like data")
+    path.write_text("state,model,loss,\n1,base,1,\n1,new,2,5")
+    refused(path, "beyond the named columns in row 3")
+
+
+def test_data_frames_that_would_be_misread(table):
+    refused(table.with_columns(state=pl.col("state") + 2.0**61), "rounded like numbers")
+    refused({"state": [1, 2], "model": ["base"]}, "cannot be read as a data frame")
+    rows = table.with_columns(loss=0).to_dicts()
+    rows[-5]["loss"] = 0.48
+    assert compare(rows, **ROLES)["comparisons"]["new"]["estimate"] == pytest.approx(0.01)
+
+
+def test_only_pair_takes_several_words(table, tmp_path):
+    table.write_csv(path := tmp_path / "t.csv")
+    stray = refusal("compare", path, "--cluster", "bank", "seed", *OPTIONS[2:], "--pair", "task")
+    assert "unexpected extra argument (seed)" in stray
+    assert invoke("compare", *OPTIONS, "--pair", "task", "seed", path).exit_code == 0
 
 
 def test_other_encodings_are_refused(table, tmp_path):

@@ -38,6 +38,7 @@ def test_a_printed_preset_saved_on_windows_is_the_same_study(tmp_path):
         ("pairs = [1, 1]\n" + AUDIT, "a seed is given twice"),
         ("banks.training = 5\n" + AUDIT, "30 frames, too few for a latent_size of 64"),
         ("[audits.'../up']\nbanks = { b = 10 }", "'../up'"),
+        (AUDIT + "level = 0.9999", "need 40,000 draws or more"),
         ("", "'audits' is missing"),
         ("price = = 1", "not valid TOML"),
     ],

@@ -74,6 +74,9 @@ def test_an_edited_report_is_found(run_copy):
     report["audits"]["first"]["gate"]["passed"] ^= True
     (run_copy / "report.json").write_text(json.dumps(report))
     assert "audits.first.gate.passed" in refusal("replay", run_copy)
+    del report["audits"]["first"]
+    (run_copy / "report.json").write_text(json.dumps(report))
+    assert "should hold the audits first, second" in refusal("replay", run_copy)
 
 
 def test_ties_at_a_threshold_are_replayed_too(finished, monkeypatch):

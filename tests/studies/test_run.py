@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,12 @@ import pytest
 
 import raycascade
 from raycascade.banks.bank import Bank
+from raycascade.engine import cluster as cluster_module
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
-from raycascade.routing.ledger import POLICIES
+from raycascade.routing.ledger import POLICIES, Entry
 from raycascade.sims import PushT
+from raycascade.studies import audit as audit_module
 from raycascade.studies import development
 from raycascade.studies import seal as seal_module
 from raycascade.studies.run import Run
@@ -120,12 +123,41 @@ def test_finished_stages_are_not_repeated_even_after_an_upgrade(finished, run_co
         assert (run_copy / name).read_bytes() == (finished.folder / name).read_bytes()
 
 
-def test_a_study_rebuilt_with_the_same_latency_gives_the_same_seal_and_numbers(finished, run_copy):
-    latency = shutil.copy(next(run_copy.glob("artifacts/latency.*")), run_copy.parent)
-    for part in ("artifacts", "audits"):
-        shutil.rmtree(run_copy / part)
-    invoke("run", finished.study, "--out", run_copy, "--latency", latency, "--workers", 1)
-    assert read(run_copy / "report.json") == read(finished.folder / "report.json")
+def test_another_folder_with_the_same_latency_gives_the_same_seals_and_numbers(finished, tmp_path):
+    (latency,) = finished.folder.glob("artifacts/latency.*")
+    invoke("run", finished.study, "--out", tmp_path, "--latency", latency, "--workers", 1)
+    assert (
+        read(tmp_path / "report.json")["audits"] == read(finished.folder / "report.json")["audits"]
+    )
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_stored_numbers_are_refused_if_newer_code_disagrees(finished, run_copy, monkeypatch):
+    monkeypatch.setattr(audit_module, "software", lambda *_: {"raycascade": "99"})
+    assert invoke("audit", run_copy).exit_code == 0
+    monkeypatch.setattr(Entry, "cost", lambda entry, _: entry.regret)
+    assert "does not replay" in refusal("run", finished.study, "--out", run_copy)
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_trying_another_precision_does_not_change_the_default(run_copy, tmp_path):
+    before = Run(run_copy).record
+    (other,) = {"float32", "bfloat16"} - {before.precision}
+    (tmp_path / "other.toml").write_text(f"precision = '{other}'\n{TINY_STUDY}")
+    with pytest.raises(pytest.fail.Exception, match="Ray was needed"):
+        invoke("run", tmp_path / "other.toml", "--out", run_copy)
+    assert Run(run_copy).record == before
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_an_audit_that_was_begun_is_listed(run_copy, tmp_path):
+    (study := tmp_path / "changed.toml").write_text(TINY_STUDY.replace("only = 24", "only = 25"))
+    sealed = invoke("stage", "seal", study, "--out", run_copy)
+    assert "needs a new seal. Changed: plan.banks" in sealed.stderr
+    assert "not audited" in sealed.stdout
+    with pytest.raises(pytest.fail.Exception, match="Ray was needed"):
+        invoke("stage", "scores", study, "--out", run_copy)
+    assert "begun, with no verdict" in invoke("report", run_copy).stdout
 
 
 @pytest.mark.usefixtures("without_ray")
@@ -176,6 +208,11 @@ class TestRefusals:
         for command in (["audit"], ["replay"], ["run", finished.study, "--out"]):
             assert f"{path} was changed" in refusal(*command, run_copy)
 
+    def test_a_lost_artifact_is_not_made_again(self, finished, run_copy):
+        (path,) = run_copy.glob("artifacts/latency.*")
+        path.unlink()
+        assert f"{path} is missing" in refusal("run", finished.study, "--out", run_copy)
+
     def test_an_edited_seal(self, run_copy):
         path = run_copy / first_seal(run_copy).file
         path.write_text(path.read_text().replace('"draws": 2000', '"draws": 3000'))
@@ -220,3 +257,17 @@ class TestRefusals:
         (tmp_path / "notes.txt").touch()
         assert "Choose a new folder" in refusal("run", finished.study, "--out", tmp_path)
         assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_study_is_scheduled_on_a_gpu_without_starving(finished, tmp_path, monkeypatch):
+    """Ray counts a GPU that every torch job must share. The arithmetic stays on the CPU."""
+    ray = cluster_module.ray
+    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+    monkeypatch.setattr(cluster_module, "cuda_is_usable", partial(bool, 1))
+    monkeypatch.setattr(cluster_module.Capacity, "device", "cpu")
+    with Cluster() as cluster:
+        assert cluster.capacity.gpus == 1
+        invoke("run", finished.study, "--out", tmp_path)
+    ours, theirs = (first_seal(folder).artifacts for folder in (tmp_path, finished.folder))
+    assert {name for name in ours if ours[name] != theirs[name]} == {"latency", "thresholds"}
+    assert list(read(tmp_path / "report.json")["audits"]) == ["first", "second"]

@@ -3,11 +3,19 @@ import platform
 
 from llvmlite.binding import get_host_cpu_name
 
-from tools.benchmarks import banks
+from tools.benchmarks import banks, inference
 from tools.benchmarks.harness import CORES, build_rate
 
 PARTS = {
-    part.__name__: part for part in (banks.physics, banks.encoder, banks.memory, banks.startup)
+    part.__name__: part
+    for part in (
+        banks.physics,
+        banks.encoder,
+        banks.memory,
+        banks.startup,
+        inference.bootstrap,
+        inference.compare,
+    )
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,72 @@
+"""The bootstrap beside scipy.stats.bootstrap, and `compare` as a whole command."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import scipy.stats
+
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.fan_out import fan_out
+from raycascade.stats.bootstrap import Interval, Resampler, in_threads
+from tools.benchmarks.harness import CORES, command_seconds, peak_bytes, seconds, show
+
+
+def _scipy_seconds(columns: np.ndarray, draws: int) -> float:
+    """scipy at its best: one vectorised call for the family, at its fastest batch size."""
+    options = {"axis": -1, "method": "percentile", "rng": 0}
+    call = partial(scipy.stats.bootstrap, (columns,), np.mean, **options)
+    batches = {max(1, values // columns.shape[1]) for values in (10**4, 10**5, 10**6, 10**7)}
+    trial = min(draws, 3 * 10**7 // columns.shape[1])
+    batch = min(batches, key=lambda size: seconds(partial(call, n_resamples=trial, batch=size)))
+    return seconds(partial(call, n_resamples=draws, batch=batch))
+
+
+def _our_seconds(columns: np.ndarray, draws: int, spread) -> float:
+    def intervals() -> list[Interval]:
+        resampler = Resampler(columns, [columns.shape[1]], 0)
+        pairs = zip(resampler.estimates(), spread(resampler, draws).T, strict=True)
+        return [Interval.of(estimate, drawn, 0.95, len(columns)) for estimate, drawn in pairs]
+
+    return seconds(intervals)
+
+
+def _one_thread(resampler: Resampler, draws: int) -> np.ndarray:
+    return resampler(np.arange(draws))
+
+
+def bootstrap() -> None:
+    """Seconds for percentile intervals from 20,000 draws."""
+    rng, draws = np.random.default_rng(), 20_000
+    _our_seconds(rng.normal(size=(1, 10)), 100, in_threads)
+    for clusters in (1600, 100_000):
+        for family in (1, 5):
+            columns = rng.normal(size=(family, clusters))
+            peer = _scipy_seconds(columns, draws)
+            one, ours = (_our_seconds(columns, draws, way) for way in (_one_thread, in_threads))
+            show(
+                f"{clusters:,} clusters, {family} comparisons",
+                f"scipy {peer:.3f}; one thread {one:.4f} ({peer / one:.1f}×); "
+                f"{CORES} threads {ours:.4f} ({peer / ours:.1f}×)",
+            )
+    small, large = rng.normal(size=(5, 1600)), rng.normal(size=(5, 100_000))
+    with Cluster() as cluster:
+        show("starting Ray", f"{seconds(lambda: cluster.capacity):.2f}")
+        for label, columns in {"first job": small, "later job": small, "100,000": large}.items():
+            took = _our_seconds(columns, draws, partial(fan_out, cluster))
+            show(f"Ray Data, 5 comparisons, {label}", f"{took:.2f}")
+
+
+def compare() -> None:
+    """The whole command on a CSV table of six arms: seconds and peak memory."""
+    for clusters in (1600, 100_000):
+        cluster, arm = np.divmod(np.arange(6 * clusters), 6)
+        value = np.random.default_rng().normal(size=len(arm))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.csv")
+            pl.DataFrame({"c": cluster, "a": arm, "v": value}).write_csv(path)
+            command = ["compare", path, "--cluster=c", "--arm=a", "--value=v", "--baseline=0"]
+            peak, took = peak_bytes(*command), command_seconds(*command)
+        show(f"{clusters:,} clusters", f"{took:.2f} s, {peak / 1e9:.2f} GB")
