@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from raycascade.engine.cluster import Cluster
 from raycascade.models.encoder_spec import load_weights
 from tests.support import TINY_STUDY, run_command
 
@@ -28,6 +29,11 @@ def finished(tmp_path_factory):
     study.write_text(TINY_STUDY)
     done = run_command("run", study, "--out", folder)
     return SimpleNamespace(study=study, folder=folder, stdout=done.stdout)
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    monkeypatch.setattr(Cluster, "capacity", property(lambda _: pytest.fail("Ray was needed.")))
 
 
 @pytest.fixture

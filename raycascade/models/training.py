@@ -23,9 +23,14 @@ from raycascade.models.recipes import MediumRecipe, Recipe, RouterRecipe
 def _seeded(seed: int) -> Iterator[None]:
     """Seed torch's initialisers without leaving a trace in the process."""
     use_one_thread()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+    # Weight decay drives unused weights into denormals, on which some CPUs are very slow.
+    torch.set_flush_denormal(True)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _tensor(array: FloatArray, device: str) -> Tensor:
@@ -153,4 +158,5 @@ def fit_regressor(
     # Fold both standardisations into the outer layers.
     layers[0] = layers[0][0] / scale[:, None], layers[0][1]
     layers[-1] = layers[-1][0] * target_scale, layers[-1][1] * target_scale + target_centre
-    return Dense(centre, tuple(layers))
+    # Products with all but vanished weights would be denormal too, and distort the timings.
+    return Dense(centre, tuple((weight * (abs(weight) > 1e-20), bias) for weight, bias in layers))

@@ -31,11 +31,6 @@ from tests.support import (
 )
 
 
-@pytest.fixture
-def without_ray(monkeypatch):
-    monkeypatch.setattr(Cluster, "capacity", property(lambda _: pytest.fail("Ray was needed.")))
-
-
 def first_seal(folder):
     return Run(folder).current_seals()[0]
 
@@ -263,7 +258,7 @@ def test_a_study_is_scheduled_on_a_gpu_without_starving(finished, tmp_path, monk
     """Ray counts a GPU that every torch job must share. The arithmetic stays on the CPU."""
     ray = cluster_module.ray
     monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
-    monkeypatch.setattr(cluster_module, "cuda_is_usable", partial(bool, 1))
+    monkeypatch.setattr(cluster_module, "cuda_is_usable", lambda: True)
     monkeypatch.setattr(cluster_module.Capacity, "device", "cpu")
     with Cluster() as cluster:
         assert cluster.capacity.gpus == 1
