@@ -1,6 +1,7 @@
 """Helpers that several test folders share."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -109,6 +110,8 @@ def started(*arguments, **options):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A test run that was itself started in the background would pass on an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         **options,
     )
     try:

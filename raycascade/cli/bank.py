@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def bank() -> None:
-    """Build, inspect and verify banks of states with every candidate's true outcome."""
+    """Build, inspect and verify banks. They hold every candidate's true outcome."""
 
 
 @bank.command()

@@ -60,7 +60,7 @@ def compare(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Compare arms with a baseline in a long-form CSV or Parquet TABLE of your own results."""
+    """Compare your own results with a baseline. TABLE is long-form CSV or Parquet."""
     from raycascade.progress import tracked
     from raycascade.stats.bootstrap import in_threads
     from raycascade.stats.comparison import compare as compare_table

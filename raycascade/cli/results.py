@@ -30,7 +30,7 @@ def publish(run: "Run", *, print_audits: bool) -> None:
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
 def report(folder: Path) -> None:
-    """Write a run's HTML page, and its tables as CSV, Markdown and LaTeX."""
+    """Write a run's HTML report. Its tables also go to CSV, Markdown and LaTeX."""
     from raycascade.studies.run import open_run
 
     with open_run(folder) as run:
@@ -40,7 +40,7 @@ def report(folder: Path) -> None:
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
 def replay(folder: Path) -> None:
-    """Recompute every decision and statistic of a run, and confirm them bit for bit."""
+    """Confirm a run bit for bit. Every decision and statistic is recomputed."""
     from raycascade.report.summary import require_faithful_summary
     from raycascade.studies.replay import replay_audit
     from raycascade.studies.run import Run

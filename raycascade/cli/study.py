@@ -105,7 +105,7 @@ def audit(
     workers: int | None,
     address: str | None,
 ) -> None:
-    """Audit a sealed run from its artifacts alone, without the study file."""
+    """Audit a sealed run. It needs only the run's artifacts, not the study file."""
     from raycascade.banks.bank import read_manifest
     from raycascade.engine.cluster import Cluster
     from raycascade.models.encoder_spec import load_weights
@@ -134,7 +134,7 @@ def audit(
 @click.command()
 @click.argument("name")
 def preset(name: str) -> None:
-    """Print a packaged study, such as pusht-dry, to start your own from."""
+    """Print a packaged study. Start your own from pusht-dry or pusht-paper."""
     from raycascade.studies.config import study_path
 
     click.echo(study_path(name).read_text(), nl=False)
