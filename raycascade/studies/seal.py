@@ -84,11 +84,11 @@ class Seal(Document):
                 f"Choose one of the seal's banks with --bank: {', '.join(banks)}."
             )
         first_seed = derive_seed(self.digest, name)
-        taken = {
-            key: (used.first_seed, used.states) for key, used in self.development_banks.items()
-        }
-        taken |= {key: (derive_seed(self.digest, key), banks[key]) for key in banks.keys() - {name}}
-        for other, (start, states) in taken.items():
+        taken = [
+            (key, used.first_seed, used.states) for key, used in self.development_banks.items()
+        ]
+        taken += [(key, derive_seed(self.digest, key), banks[key]) for key in banks if key != name]
+        for other, start, states in taken:
             if first_seed < start + states and start < first_seed + banks[name]:
                 raise RaycascadeError(f"The audit bank '{name}' would share seeds with '{other}'.")
         settings = {

@@ -183,6 +183,15 @@ def test_audit_seeds_are_checked_against_development_seeds(finished, monkeypatch
         seal.bank_spec("only")
 
 
+def test_an_audit_bank_s_name_cannot_hide_a_development_bank(finished, monkeypatch):
+    seal = first_seal(finished.folder)
+    plan = seal.plan.model_copy(update={"banks": {"fresh": 5, "validation": 5}})
+    starts = {"fresh": seal.development_banks["validation"].first_seed, "validation": 0}
+    monkeypatch.setattr(seal_module, "derive_seed", lambda _, name: starts[name])
+    with pytest.raises(RaycascadeError, match="would share seeds with 'validation'"):
+        seal.model_copy(update={"plan": plan}).bank_spec("fresh")
+
+
 def test_a_bank_built_from_the_seal_elsewhere_gives_the_same_audit(finished, run_copy, tmp_path):
     seal, bank = first_seal(run_copy), tmp_path / "elsewhere"
     shutil.rmtree(run_copy / "audits" / seal.label)
