@@ -70,6 +70,11 @@ class Record(BaseModel):
             raise RaycascadeError(f"{source}: " + "; ".join(problems[:5])) from None
 
     @classmethod
+    def part_of(cls, whole: "Record") -> Self:
+        """This record's fields, taken from a larger one."""
+        return cls(**{name: getattr(whole, name) for name in cls.model_fields})
+
+    @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
         key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
         if problem["type"] == "extra_forbidden":

@@ -1,6 +1,6 @@
 """Reading a bank. Every shard is checked against its hash as it is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from raycascade.arrays import Arrays
@@ -43,12 +43,12 @@ class Bank:
     def shard_bytes(self, index: int) -> bytes:
         return read_shard(self.folder, index, self.manifest.shards[index].sha256)
 
-    def shards(self, columns: Sequence[str] | None = None) -> Iterator[Arrays]:
+    def shards(self) -> Iterator[Arrays]:
         for index in range(self.manifest.shard_count):
-            yield from_parquet(self.shard_bytes(index), columns)
+            yield from_parquet(self.shard_bytes(index))
 
-    def read(self, columns: Sequence[str] | None = None) -> Arrays:
-        return concatenate(self.shards(columns))
+    def read(self) -> Arrays:
+        return concatenate(self.shards())
 
     def problems(self) -> list[str]:
         """Every missing, changed or extra shard, and any digest that the rows do not give."""

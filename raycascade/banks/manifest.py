@@ -99,4 +99,4 @@ class Manifest(Document, BankSpec):
 
     @property
     def spec(self) -> BankSpec:
-        return BankSpec(**{name: getattr(self, name) for name in BankSpec.model_fields})
+        return BankSpec.part_of(self)

@@ -105,12 +105,13 @@ def build(
                 precision=precision,
             )
         build_banks(cluster, {out: spec}, loaded, "Bank")
-    verb = "holds"
+    built, verb = Bank(out), "holds"
     if old and old.complete:
-        Bank(out).require_intact()
+        built.require_intact()
         verb = "already holds"
-    digest = Bank(out).manifest.outcome_digest
-    click.echo(f"{out} {verb} {spec.states:,} states, outcome digest {digest}")
+    click.echo(
+        f"{out} {verb} {spec.states:,} states, outcome digest {built.manifest.outcome_digest}"
+    )
 
 
 @bank.command()

@@ -10,7 +10,7 @@ import click
 from raycascade.cli import options
 from raycascade.cli.results import publish
 from raycascade.errors import RaycascadeError
-from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
+from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -76,7 +76,7 @@ def _advance(
     with open_run(out, create=True) as held:
         with cluster:
             run_study(settings, held, cluster, loaded, given, through)
-        if through == "seal" or through in AUDIT_STAGES:
+        if through in SEALED_STAGES:
             publish(held, print_audits=through == "bootstrap")
         if through != "bootstrap":
             click.echo(f"Stage '{through}' is done in {out}")

@@ -1,6 +1,6 @@
 """Fitting: principal components, latent predictors, ridge calibrators and small regressors.
 
-Each function is a pure function of its arguments on one kind of hardware, and returns arrays.
+Each function is a pure function of its arguments on one kind of hardware.
 """
 
 import math
@@ -57,7 +57,7 @@ def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> 
             )
         weight *= math.sqrt(len(rows)) / singular[:components]
     layer = weight.cpu().numpy(), np.zeros(weight.shape[1], np.float32)
-    return Dense.from_arrays(Dense(centre.cpu().numpy(), (layer,)).to_arrays())
+    return Dense(centre.cpu().numpy(), (layer,))
 
 
 def _epochs(

@@ -25,7 +25,9 @@ def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
     world, ledgers = seal.protocol.world, seal.ledgers(run.store, scores)
     gains = [ledger.regrets.medium - ledger.regrets.full for ledger in ledgers.values()]
     rates = [ledger.entry("router").escalation for ledger in ledgers.values()]
-    by_task = (np.mean([bank.mean(axis=(0, 1)) for bank in x], axis=0) for x in (gains, rates))
+    task_gains, task_rates = (
+        np.mean([bank.mean(axis=(0, 1)) for bank in banks], axis=0) for banks in (gains, rates)
+    )
     by_state, first = np.concatenate([per_state(gain) for gain in gains]), next(iter(scores))
     return {
         "name": event.audit,
@@ -38,7 +40,7 @@ def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
         "forest": figures.forest(audit),
         "frontier": figures.regret_against_latency(audit),
         "sweeps": figures.price_sweeps(audit),
-        "wins": figures.who_wins(by_state, next(by_task), next(by_task), world.tasks().groups),
+        "wins": figures.who_wins(by_state, task_gains, task_rates, world.tasks().groups),
         "examples": list(examples(world, scores[first], ledgers[first])),
     }
 

@@ -1,7 +1,5 @@
 """Fitting routers, on states that the predictors were not trained on."""
 
-import numpy as np
-
 from raycascade.arrays import Arrays
 from raycascade.models.dense import Dense, standardisation
 from raycascade.models.recipes import RouterRecipe
@@ -44,5 +42,5 @@ def fit_router(
             regret(tasks.losses(scores[model][:, pair]), targets) for model in ("medium", "full")
         )
         targets = (medium - full)[..., None]
-    rows = (np.reshape(array, (-1, array.shape[-1])) for array in (inputs, targets))
-    return fit_regressor(next(rows), next(rows), recipe, seed, device=device).to_arrays()
+    inputs, targets = (array.reshape(-1, array.shape[-1]) for array in (inputs, targets))
+    return fit_regressor(inputs, targets, recipe, seed, device=device).to_arrays()

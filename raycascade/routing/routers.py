@@ -67,7 +67,9 @@ def router_inputs(kind: str, tasks: Tasks, visible: Visible, image_pca: Dense) -
     width = sum(block.shape[-1] for block in blocks)
     inputs, start = np.empty((len(visible.medium), len(tasks.features), width), np.float32), 0
     for block in blocks:
-        inputs[..., start : (start := start + block.shape[-1])] = block
+        stop = start + block.shape[-1]
+        inputs[..., start:stop] = block
+        start = stop
     return inputs
 
 

@@ -37,13 +37,11 @@ def read_table(table: Any, labels: Sequence[str], value: str) -> pl.DataFrame:
     """The `labels` columns as text and `value` as finite numbers, from a file or a data frame."""
     wanted, delimiter = [*labels, value], ","
     if not isinstance(table, str | PathLike):
-        frame = _from_memory(table)
+        frame = _selected(_from_memory(table).lazy(), wanted)
     elif Path(table).suffix.lower() in (".parquet", ".pq"):
         frame = _read_parquet(_checked(Path(table)), wanted)
     else:
         frame, delimiter = _read_text(_checked(Path(table)), wanted)
-    if ROW not in frame.columns:
-        frame = frame.select(_find_columns(frame.columns, wanted)).with_row_index(ROW, 1)
     if frame.is_empty():
         raise RaycascadeError("The table has no rows.")
     columns = [_labels(frame, name) for name in labels]
@@ -87,14 +85,16 @@ def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int
     return positions
 
 
-def _find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[pl.Expr]:
-    return [pl.nth(index).alias(name) for name, index in _positions(header, wanted).items()]
+def _selected(table: pl.LazyFrame, wanted: Sequence[str]) -> pl.DataFrame:
+    """The wanted columns, with the rows numbered from 1."""
+    positions = _positions(table.collect_schema().names(), wanted)
+    columns = [pl.nth(index).alias(name) for name, index in positions.items()]
+    return table.select(columns).with_row_index(ROW, 1).collect()
 
 
 def _read_parquet(path: Path, wanted: Sequence[str]) -> pl.DataFrame:
     try:
-        lazy = pl.scan_parquet(path, glob=False)
-        return lazy.select(_find_columns(lazy.collect_schema().names(), wanted)).collect()
+        return _selected(pl.scan_parquet(path, glob=False), wanted)
     except pl.exceptions.PolarsError as error:
         raise RaycascadeError(f"{path} is not a readable Parquet file: {error}") from None
 

@@ -119,7 +119,9 @@ class Audit:
         banks = {name: Bank(folder).manifest for name, folder in self._folders.items()}
         lineage = {
             "seal": self._seal.digest,
-            "banks": {name: BankReference.to(bank).model_dump() for name, bank in banks.items()},
+            "banks": {
+                name: BankReference.part_of(bank).model_dump() for name, bank in banks.items()
+            },
             "artifacts": {name: artifact.model_dump() for name, artifact in artifacts.items()},
             "software": software(*Seal.LIBRARIES),
         }

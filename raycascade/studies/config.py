@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from raycascade.banks.manifest import frames_per_state
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Precision
 from raycascade.models.recipes import FullRecipe, MediumRecipe, RouterRecipe
@@ -58,7 +59,7 @@ class Protocol(Record):
     def _check(self) -> Self:
         if len(set(self.pairs)) < len(self.pairs):
             raise ValueError("pairs: a seed is given twice")
-        frames = self.banks.training * (1 + self.world.candidate_count)
+        frames = self.banks.training * frames_per_state(self.world, "all")
         if frames <= self.latent_size:
             raise ValueError(
                 f"banks.training gives {frames} frames, too few for a latent_size of "
@@ -94,7 +95,7 @@ class Study(Protocol):
 
     @property
     def protocol(self) -> Protocol:
-        return Protocol(**{name: getattr(self, name) for name in Protocol.model_fields})
+        return Protocol.part_of(self)
 
 
 def study_path(study: str) -> Path:

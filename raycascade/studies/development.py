@@ -210,7 +210,9 @@ class Development:
                 protocol=self._study.protocol,
                 tasks_digest=tasks_digest(self._tasks),
                 encoder=self.encoder,
-                development_banks={n: BankReference.to(b.manifest) for n, b in self.banks.items()},
+                development_banks={
+                    n: BankReference.part_of(b.manifest) for n, b in self.banks.items()
+                },
                 artifacts=artifacts,
                 software=software(*Seal.LIBRARIES),
             )

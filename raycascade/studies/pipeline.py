@@ -8,7 +8,7 @@ from raycascade.studies.audit import Audit
 from raycascade.studies.config import Study
 from raycascade.studies.development import Development
 from raycascade.studies.run import Run
-from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
+from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
 
 
 def run_study(
@@ -22,7 +22,7 @@ def run_study(
     """Bring a run up to the stage `through`, doing only what it has not done before."""
     development = Development(study, run, cluster, weights, latency)
     getattr(development, DEVELOPMENT_STAGES.get(through, "seals"))
-    if through == "seal" or through in AUDIT_STAGES:
+    if through in SEALED_STAGES:
         for seal in development.seals:
             say(f"Seal '{seal.audit}': {run.folder / seal.file}")
     if through in AUDIT_STAGES:

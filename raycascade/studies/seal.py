@@ -26,10 +26,6 @@ class BankReference(Record):
     outcome_digest: Sha256
     feature_digest: Sha256
 
-    @classmethod
-    def to(cls, manifest: Manifest) -> "BankReference":
-        return cls(**{name: getattr(manifest, name) for name in cls.model_fields})
-
 
 class Seal(Document):
     LIBRARIES: ClassVar = ("torch", "timm", "pymunk")

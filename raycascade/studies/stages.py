@@ -16,3 +16,4 @@ AUDIT_STAGES = {
     "ledger": "ledger",
     "bootstrap": "result",
 }
+SEALED_STAGES = ("seal", *AUDIT_STAGES)
