@@ -1,20 +1,49 @@
 """A rollout engine on Ray that measures world models by the decisions they make."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from raycascade.errors import RaycascadeError
+from raycascade.lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from raycascade.api.banks import Bank, build_bank
+    from raycascade.api.checking import check
+    from raycascade.api.evaluating import evaluate
+    from raycascade.api.sessions import session
+    from raycascade.models.live.contract import Model, Needs
+    from raycascade.models.live.query import Moment, Query
+    from raycascade.sims.contract import Tasks
+    from raycascade.sims.custom.contract import Environment
     from raycascade.stats.comparison import compare
 
 __version__ = "0.1.0"
-__all__ = ["RaycascadeError", "compare"]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that the command line starts at once.
-    if name == "compare":
-        from raycascade.stats.comparison import compare
-
-        return compare
-    raise AttributeError(f"module 'raycascade' has no attribute {name!r}")
+__all__ = [
+    "Bank",
+    "Environment",
+    "Model",
+    "Moment",
+    "Needs",
+    "Query",
+    "RaycascadeError",
+    "Tasks",
+    "build_bank",
+    "check",
+    "compare",
+    "evaluate",
+    "session",
+]
+__getattr__ = lazy_attributes(
+    __name__,
+    Bank="api.banks",
+    Environment="sims.custom.contract",
+    Model="models.live.contract",
+    Moment="models.live.query",
+    Needs="models.live.contract",
+    Query="models.live.query",
+    Tasks="sims.contract",
+    build_bank="api.banks",
+    check="api.checking",
+    compare="stats.comparison",
+    evaluate="api.evaluating",
+    session="api.sessions",
+)

@@ -1,5 +1,6 @@
 """Array types. Shapes are given in the docstrings of the functions that use them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,3 +21,12 @@ def prefixed(prefix: str, arrays: Arrays) -> Arrays:
 def without_prefix(prefix: str, arrays: Arrays) -> Arrays:
     """The arrays whose names have the prefix, under the rest of their names."""
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def take(rows: Arrays, index: Any) -> Arrays:
+    return {name: column[index] for name, column in rows.items()}
+
+
+def concatenate(parts: Iterable[Arrays]) -> Arrays:
+    parts = list(parts)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -19,6 +19,11 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
+def unless_set(default: Any) -> Any:
+    """A field that is stored only if it is not the default, so that older digests still hold."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -26,6 +31,10 @@ def sha256(data: bytes) -> str:
 def digest(*parts: object) -> str:
     """SHA-256 of records and JSON values, whatever their key order."""
     return sha256(json.dumps(parts, sort_keys=True, default=to_jsonable_python).encode())
+
+
+def arrays_digest(arrays: Mapping[str, Any]) -> str:
+    return digest({k: (a.dtype.str, a.shape, sha256(a.tobytes())) for k, a in arrays.items()})
 
 
 def derive_seed(*parts: object) -> int:

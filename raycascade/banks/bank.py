@@ -1,10 +1,10 @@
 """Reading a bank. Every shard is checked against its hash as it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from raycascade.arrays import Arrays
+from raycascade.arrays import Arrays, concatenate, take
 from raycascade.banks.manifest import MANIFEST_NAME, Manifest, shard_file
-from raycascade.banks.shards import RowSums, bank_digests, concatenate, from_parquet
+from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest, sha256
 from raycascade.storage.files import Location, children, overlapped
@@ -48,11 +48,16 @@ class Bank:
     def shard_bytes(self, index: int) -> bytes:
         return read_shard(self.folder, index, self.manifest.shards[index].sha256)
 
-    def shards(self) -> Iterator[Arrays]:
-        return map(from_parquet, overlapped(self.shard_bytes, range(self.manifest.shard_count)))
+    def shards(self, columns: Sequence[str] | None = None) -> Iterator[Arrays]:
+        stored = overlapped(self.shard_bytes, range(self.manifest.shard_count))
+        return (from_parquet(data, columns) for data in stored)
 
-    def read(self) -> Arrays:
-        return concatenate(self.shards())
+    def read(self, columns: Sequence[str] | None = None) -> Arrays:
+        return concatenate(self.shards(columns))
+
+    def head(self, states: int) -> Arrays:
+        indices = range(min(self.manifest.shard_count, -(-states // self.manifest.shard_size)))
+        return take(concatenate(from_parquet(self.shard_bytes(i)) for i in indices), slice(states))
 
     def problems(self) -> list[str]:
         """Every missing, changed or extra shard, and any digest that the rows do not give."""

@@ -17,6 +17,7 @@ MAX_STATES = 100_000_000
 MAX_SHARDS = 1_000_000
 MAX_SHARD_STATES = 65_536
 MAX_SHARD_FRAMES = 1_024
+MAX_SHARD_VALUES = 50_000_000
 
 
 def frames_per_state(world: AnyWorld, encode: Encode) -> int:
@@ -26,7 +27,15 @@ def frames_per_state(world: AnyWorld, encode: Encode) -> int:
 def default_shard_size(world: AnyWorld, encode: Encode, states: int) -> int:
     """Seconds of work for one core: little for a crash to cost, yet few shards for the driver."""
     frames, growth = frames_per_state(world, encode), max(1, states // 125_000)
-    return max(1, 64 * min(2, growth) // frames) if frames else 1024 * min(8, growth)
+    size = max(1, 64 * min(2, growth) // frames) if frames else 1024 * min(8, growth)
+    if world.starts or world.candidates:
+        return min(size, max(1, int(2048 * min(8, growth) / world.work)), _largest_shard(world))
+    return size
+
+
+def _largest_shard(world: AnyWorld) -> int:
+    values = world.action_values + world.candidate_count * world.traits.state_size
+    return max(1, MAX_SHARD_VALUES // values)
 
 
 class SealLink(Record):
@@ -50,6 +59,10 @@ class BankSpec(Record):
         frames = self.shard_size * frames_per_state(self.world, self.encode)
         if (self.encoder is None) != (self.encode == "none"):
             raise ValueError("a bank names an encoder exactly when it has features")
+        if frames and not self.world.traits.renders:
+            raise ValueError("this simulator has no render(), so there is nothing to encode")
+        if self.shard_size > (largest := _largest_shard(self.world)):
+            raise ValueError(f"a shard of this world may hold {largest:,} states")
         if frames > MAX_SHARD_FRAMES:
             raise ValueError(f"a shard may hold {MAX_SHARD_FRAMES:,} frames, not {frames:,}")
         if self.shard_count > MAX_SHARDS:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.arrays import Arrays, FloatArray, Images, take
 from raycascade.banks.manifest import BankSpec
-from raycascade.banks.shards import Receipt, RowSums, Shard, to_parquet
+from raycascade.banks.shards import Receipt, RowSums, Shard, physical, to_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
 from raycascade.sims.checker import replay_differences
 from raycascade.sims.contract import Simulator
+from raycascade.sims.scenario import draw
 from raycascade.software import software
 
 REPLAYED_SHARE = 0.01
@@ -30,17 +31,20 @@ class Draft:
     software: dict[str, str]
 
 
-def simulate(simulator: Simulator, spec: BankSpec, index: int) -> Draft:
+def simulate(
+    simulator: Simulator, spec: BankSpec, index: int, given: Arrays | None = None
+) -> Draft:
+    """`given` has this shard's rows of the world's file of starts."""
     seeds = spec.shard_seeds(index)
-    starts = simulator.checkpoint(seeds)
-    actions = simulator.candidates(starts)
-    outcomes = simulator.rollout(starts, actions)
-    rows: Arrays = {"seed": seeds, "state": starts.states, "actions": actions, "outcomes": outcomes}
-    _require_finite(rows, "outcomes")
+    starts, rows = draw(spec.world, simulator, {"seed": seeds, **(given or {})})
+    actions = rows["actions"]
+    rows = physical(rows | {"outcomes": simulator.rollout(starts, actions)})
+    for column in rows:
+        _require_finite(rows, column)
 
     count = math.ceil(len(seeds) * REPLAYED_SHARE)
     sample = np.random.default_rng(seeds[0]).choice(len(seeds), count, replace=False)
-    if found := replay_differences(spec.world, {name: rows[name][sample] for name in rows}):
+    if found := replay_differences(spec.world, take(rows, sample)):
         raise RaycascadeError(f"The simulator does not reset exactly: {found[0]}.")
 
     views = {}

@@ -1,7 +1,7 @@
 """A shard's rows as Parquet, and digests of rows that do not depend on how they are split."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,16 @@ from numpy.typing import NDArray
 from raycascade.arrays import Arrays, Bytes
 from raycascade.records import Record, Sha256, sha256
 
-PHYSICAL_COLUMNS = ("seed", "state", "actions", "outcomes")
+# Every bank has the first four. Their order is part of the outcome digest.
+PHYSICAL_COLUMNS = (
+    *("seed", "state", "actions", "outcomes"),
+    *("history", "goal", "goal_actions", "episode_seed", "origin", "goal_origin", "expert_actions"),
+)
 FEATURE_COLUMNS = ("features", "future_features")
+
+
+def physical(rows: Arrays) -> Arrays:
+    return {name: rows[name] for name in PHYSICAL_COLUMNS if name in rows}
 
 
 def _to_arrow(array: NDArray[Any]) -> pa.Array:
@@ -41,13 +49,9 @@ def to_parquet(rows: Arrays) -> bytes:
 
 
 def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> Arrays:
+    """Those of `columns` that it has, or all."""
     table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
     return {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
-
-
-def concatenate(parts: Iterable[Arrays]) -> Arrays:
-    parts = list(parts)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _sum_of_row_hashes(rows: Arrays, columns: Sequence[str]) -> int:
@@ -70,7 +74,7 @@ class RowSums(Record):
     def of(cls, rows: Arrays) -> "RowSums":
         features = [name for name in FEATURE_COLUMNS if name in rows]
         return cls(
-            outcomes=_sum_of_row_hashes(rows, PHYSICAL_COLUMNS),
+            outcomes=_sum_of_row_hashes(rows, list(physical(rows))),
             features=_sum_of_row_hashes(rows, ["seed", *features]) if features else 0,
         )
 

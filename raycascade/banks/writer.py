@@ -6,6 +6,7 @@ from threading import Lock
 
 from pydantic import ValidationError
 
+from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import DamagedShard, read_manifest, read_shard
 from raycascade.banks.manifest import MANIFEST_NAME, BankSpec, Manifest, ShardEntry, shard_file
 from raycascade.banks.shards import Receipt, Shard, bank_digests
@@ -69,8 +70,10 @@ def read_journal(folder: Location) -> dict[int, Receipt]:
 
 
 class BankWriter:
-    def __init__(self, folder: Location, spec: BankSpec, manifest: Manifest | None) -> None:
-        self.folder, self.spec = folder, spec
+    def __init__(
+        self, folder: Location, spec: BankSpec, manifest: Manifest | None, given: Arrays
+    ) -> None:
+        self.folder, self.spec, self._given = folder, spec, given
         self._started, self._starting = manifest is not None, Lock()
         self._journal = Journal(folder / JOURNAL_NAME)
         self._complete = manifest is not None and manifest.complete
@@ -94,6 +97,10 @@ class BankWriter:
             for name, version in receipt.software.items():
                 versions.setdefault(name, set()).add(version)
         return versions
+
+    def given(self, index: int) -> Arrays:
+        """A shard's rows of the world's file of starts, if it has one."""
+        return take(self._given, self.spec.shard_seeds(index) - self.spec.first_seed)
 
     def add(self, shard: Shard) -> None:
         """Several threads may add at once."""
@@ -127,10 +134,12 @@ class BankWriter:
 
 
 @contextmanager
-def open_writer(folder: Location, spec: BankSpec) -> Iterator[BankWriter]:
+def open_writer(
+    folder: Location, spec: BankSpec, given: Arrays | None = None
+) -> Iterator[BankWriter]:
     """Start, resume or, if it is finished, leave alone the bank in `folder`."""
     with locked(folder):
         manifest = existing_manifest(folder)
         if manifest:
             require_same_settings(folder, manifest, spec)
-        yield BankWriter(folder, spec, manifest)
+        yield BankWriter(folder, spec, manifest, given or {})

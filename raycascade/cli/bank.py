@@ -1,4 +1,4 @@
-"""raycascade bank build, show and verify."""
+"""raycascade bank build, show, verify and export."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from raycascade.cli import options
 from raycascade.errors import RaycascadeError
 
 if TYPE_CHECKING:
+    from raycascade.api.sessions import Resources
     from raycascade.banks.manifest import Encode
     from raycascade.models.encoder_spec import Precision
     from raycascade.storage.files import Location
@@ -21,8 +22,13 @@ def bank() -> None:
 
 
 @bank.command()
-@click.option("--env", metavar="WORLD", help="The world to simulate: pusht or bullet.")
+@click.option(
+    "--env", metavar="WORLD", help="pusht, pusht-contact, bullet, gym:ID, or your simulator's SPEC."
+)
 @click.option("--states", type=click.IntRange(min=1), metavar="N", help="How many start states.")
+@options.starts_option
+@options.candidates_option
+@click.option("--goals/--no-goals", default=None, help="Give each state a goal that it can reach.")
 @click.option("--horizon", type=int, help="bullet: steps after the push.  [default: 36]")
 @click.option("--speed", type=float, help="bullet: the push, in m/s.  [default: 1.2]")
 @click.option("--walls", type=int, help="bullet: how many of the four.  [default: 2]")
@@ -36,10 +42,10 @@ def bank() -> None:
 @click.option(
     "--encode",
     type=click.Choice(["none", "current", "all"]),
-    default="current",
-    show_default=True,
-    help="Frames to pass through DINOv2: none, each start, or each start and outcome.",
+    help="Frames to encode: none, each start, or each start and outcome.  "
+    "[default: current for pusht and bullet, else none]",
 )
+@click.option("--encoder", metavar="NAME", help="A timm model.  [default: DINOv2 ViT-S/14]")
 @click.option(
     "--precision",
     type=click.Choice(["float32", "bfloat16"]),
@@ -55,76 +61,63 @@ def build(
     states: int | None,
     out: "Location",
     first_seed: int | None,
-    encode: "Encode",
+    encode: "Encode | None",
+    encoder: str | None,
     precision: "Precision | None",
     shard_size: int | None,
     seal: "Location | None",
     bank_name: str | None,
     weights: Path | None,
-    request: dict[str, Any],
-    **settings: float | None,
+    request: "Resources",
+    **settings: Any,
 ) -> None:
     """Build a bank. If it is interrupted, the same command resumes it."""
     if seal and (states is not None or first_seed is not None):
         raise click.UsageError("A seal fixes its bank's states: drop --states and --first-seed.")
-    regime = {name: value for name, value in settings.items() if value is not None}
-    if seal and regime:
-        raise click.UsageError(f"A seal fixes its bank's world: drop --{next(iter(regime))}.")
-    if not seal and (env is None or states is None):
+    chosen = [name for name, value in {**settings, "encoder": encoder}.items() if value is not None]
+    if seal and chosen:
+        raise click.UsageError(f"A seal fixes its bank's world: drop --{chosen[0]}.")
+    if not seal and (env is None or (states is None and not settings["starts"])):
         raise click.UsageError("Give --env and --states, or --seal.")
     if bank_name and not seal:
         raise click.UsageError("--bank needs --seal.")
 
-    from raycascade.sims import WORLDS, in_regime
-
-    if env is not None and env not in WORLDS:
-        raise click.UsageError(f"Unknown --env '{env}'. Known: {', '.join(WORLDS)}.")
-    world = in_regime(WORLDS[env](), regime, "Cannot build this bank") if env else None
-    if world:
-        world.require_installed()
-
-    from raycascade.banks.bank import Bank
+    from raycascade.api.banks import Bank, build_bank
     from raycascade.banks.writer import existing_manifest
-    from raycascade.engine.cluster import Cluster
-    from raycascade.models.encoder_spec import load_weights
-    from raycascade.studies.banking import build_banks, request_bank
 
     old = existing_manifest(out)
-    loaded = None if encode == "none" else load_weights(weights)
-    if not loaded:
-        request["gpus"] = request["gpus"] or 0  # Physics alone need not wait for one.
-    with Cluster(**request) as cluster:
-        if seal:
-            from raycascade.studies.seal import Seal
+    finished = old is not None and old.complete
+    if seal:
+        from raycascade.api.sessions import cluster_for
+        from raycascade.studies.banking import build_banks
+        from raycascade.studies.seal import Seal
 
-            sealed = Seal.load(seal)
-            spec = sealed.bank_spec(bank_name, encode, shard_size)
-            if env not in (None, spec.world.name):
-                raise click.UsageError(f"The seal's world is {spec.world.name}, not {env}.")
-            if loaded:
-                sealed.require_encoder(loaded, precision)
-        else:
-            assert world is not None
-            assert states is not None
-            spec = request_bank(
-                out,
-                cluster,
-                world,
-                states,
-                encode,
-                loaded,
-                first_seed=first_seed,
-                shard_size=shard_size,
-                precision=precision,
-            )
-        build_banks(cluster, {out: spec}, loaded, "Bank")
-    built, verb = Bank(out), "holds"
-    if old and old.complete:
-        built.require_intact()
-        verb = "already holds"
-    click.echo(
-        f"{out} {verb} {spec.states:,} states, outcome digest {built.manifest.outcome_digest}"
-    )
+        sealed = Seal.load(seal)
+        spec = sealed.bank_spec(bank_name, encode, shard_size)
+        if env not in (None, spec.world.name):
+            raise click.UsageError(f"The seal's world is {spec.world.name}, not {env}.")
+        loaded = sealed.weights(weights, precision) if spec.encoder else None
+        with cluster_for(request, wants_gpus=bool(loaded)) as cluster:
+            build_banks(cluster, {out: spec}, loaded, "Bank")
+        built = Bank(out)
+        if finished:
+            built.require_intact()
+    else:
+        built = build_bank(
+            out,
+            env,
+            states,
+            settings=settings,
+            first_seed=first_seed,
+            encode=encode,
+            encoder=encoder,
+            precision=precision,
+            weights=weights,
+            shard_size=shard_size,
+            **request,
+        )
+    verb, manifest = "already holds" if finished else "holds", built.manifest
+    click.echo(f"{out} {verb} {manifest.states:,} states, outcome digest {manifest.outcome_digest}")
 
 
 @bank.command()
@@ -138,7 +131,7 @@ def build(
 @options.json_option
 def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
     """Describe a bank."""
-    from raycascade.banks.bank import read_manifest
+    from raycascade.banks.bank import Bank, read_manifest
     from raycascade.banks.writer import read_journal
 
     manifest = read_manifest(folder)
@@ -146,10 +139,13 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
         if preview.suffix.lower() != ".png":
             raise click.UsageError(f"--preview writes a .png file, not {preview}.")
 
-        from raycascade.report.preview import contact_sheet
+        from raycascade.report.preview import STATES, contact_sheet
+        from raycascade.sims.choices import FromFile
         from raycascade.storage.files import write_atomically
 
-        write_atomically(preview, contact_sheet(manifest))
+        from_file = isinstance(manifest.world.starts, FromFile)
+        rows = Bank(folder).head(STATES) if from_file else {"seed": manifest.seeds(0, STATES)}
+        write_atomically(preview, contact_sheet(manifest.world, rows))
     summary = manifest.model_dump(mode="json") | {"shards": manifest.shard_count}
     if not manifest.complete:
         summary["states_done"] = sum(shard.states for shard in read_journal(folder).values())
@@ -184,3 +180,26 @@ def verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> N
         with Cluster(**request, gpus=0) as cluster:
             count = replay_bank(cluster, stored, None if replay == "all" else int(replay))
         click.echo(f"{folder}: {count:,} states replayed with no difference.")
+
+
+@bank.command()
+@click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
+@click.option(
+    "--out", type=options.OUTPUT, required=True, help="An .npz file, or a folder for many."
+)
+@click.option("--size", default=224, show_default=True, help="Side of each frame; 0 for none.")
+@click.option("--filter", default="bilinear", show_default=True, help="How frames are shrunk.")
+@click.option("--past", default=0, metavar="N", help="Also so many frames from before the start.")
+@click.option(
+    "--every", type=int, metavar="N", help="Actions between frames.  [default: a candidate's]"
+)
+@click.option("--outcomes", is_flag=True, help="For training: add outcomes and future frames.")
+@options.tasks_option
+@options.cluster_options("address", "workers", "patience")
+def export(folder: "Location", out: "Location", request: "Resources", **content: Any) -> None:
+    """Write a bank's queries, without their outcomes, as plain NumPy files."""
+    from raycascade.api.banks import Bank
+
+    stored = Bank(folder)
+    stored.export(out, **content, **request)
+    click.echo(f"{out} holds {len(stored):,} states.")

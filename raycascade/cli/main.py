@@ -9,6 +9,7 @@ import click
 from raycascade import __version__
 from raycascade.cli.bank import bank
 from raycascade.cli.compare import compare
+from raycascade.cli.evaluate import check, evaluate
 from raycascade.cli.jobs import fetch, submit
 from raycascade.cli.results import replay, report
 from raycascade.cli.study import audit, preset, run, stage
@@ -41,5 +42,18 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-for command in (bank, run, stage, audit, preset, report, replay, compare, submit, fetch):
+for command in (
+    bank,
+    evaluate,
+    check,
+    run,
+    stage,
+    audit,
+    preset,
+    report,
+    replay,
+    compare,
+    submit,
+    fetch,
+):
     main.add_command(command)

@@ -48,6 +48,7 @@ class _Amount(click.FloatRange):
 
 
 FOLDER = _Location(written=True, file_okay=False)
+OUTPUT = _Location(written=True)
 FOLDER_TO_UPDATE = _Location(written=True, exists=True, file_okay=False)
 EXISTING_FOLDER = _Location(exists=True, file_okay=False)
 EXISTING_FILE = _Location(exists=True, dir_okay=False)
@@ -56,7 +57,11 @@ LOCAL_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _SHARE, _SECONDS = _Amount(0.01, 1), _Amount(min=1)
 _CLUSTER_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "workers": (click.IntRange(1, 100_000), "N", "Cores to use.  [default: all]"),
-    "gpus": (click.IntRange(0, 10_000), "N", "GPUs to use.  [default: all]"),
+    "gpus": (
+        click.IntRange(0, 10_000),
+        "N",
+        "GPUs to use.  [default: all, but none for your own models]",
+    ),
     "encoder_gpu": (_SHARE, "SHARE", "Of a GPU, for each encoder actor."),
     "model_gpu": (_SHARE, "SHARE", "Of a GPU, for each predictor actor and training task."),
     "timeout": (_SECONDS, "SECONDS", "A simulator that takes longer over a shard has hung."),
@@ -103,6 +108,20 @@ weights_option = click.option(
     "--weights",
     type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
     envvar="RAYCASCADE_WEIGHTS",
-    help="DINOv2's model.safetensors, for a machine that cannot download it.",
+    help="The encoder's model.safetensors, for a machine that cannot download it.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+tasks_option = click.option(
+    "--tasks",
+    multiple=True,
+    metavar="FILE.toml|SPEC",
+    help="A file with [[tasks]], or a loss function.  [default: the world's]",
+)
+starts_option = click.option(
+    "--starts", metavar="CHOICE", help="reset, mid-episode[,steps=N] or FILE.npz."
+)
+candidates_option = click.option(
+    "--candidates",
+    metavar="CHOICE",
+    help="paper, ring or random, with any ,count=N,length=N,scale=X; or a function's SPEC.",
+)

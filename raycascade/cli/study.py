@@ -1,7 +1,6 @@
 """raycascade run, stage, audit and preset."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
 
 if TYPE_CHECKING:
+    from raycascade.api.sessions import Resources
     from raycascade.storage.files import Location
 
 
@@ -42,7 +42,7 @@ def run(plan: bool, **settings: Any) -> None:
         return
 
     from raycascade.report.plan import print_plan
-    from raycascade.studies.config import load_study
+    from raycascade.studies.files import load_study
     from raycascade.studies.plan import Plan
 
     print_plan(Plan(load_study(settings["study"])))
@@ -65,29 +65,28 @@ def _advance(
     out: "Location | None",
     latency: "Location | None",
     weights: Path | None,
-    request: dict[str, Any],
+    request: "Resources",
 ) -> None:
     if out is None:
         raise click.MissingParameter(param_hint="'--out'", param_type="option")
 
     from raycascade.models.encoder_spec import load_weights
     from raycascade.records import read_json
-    from raycascade.routing.routers import networks_for
     from raycascade.routing.timings import Latency
-    from raycascade.studies.config import load_study
+    from raycascade.studies.files import load_study
 
     settings, given = load_study(study), None
     settings.world.require_installed()
     if latency:
         given = Latency.parse(read_json(latency), latency)
-        given.require_all(len(settings.pairs), networks_for(settings.world), latency)
-    loaded = load_weights(weights)
+        given.require_all(len(settings.pairs), settings.networks, latency)
+    loaded = None if settings.encode == "none" else load_weights(weights, settings.encoder)
 
-    from raycascade.engine.cluster import Cluster
+    from raycascade.api.sessions import cluster_for
     from raycascade.studies.pipeline import run_study
     from raycascade.studies.run import open_run
 
-    cluster = Cluster(**request)
+    cluster = cluster_for(request, wants_gpus=settings.predictor != "live")
     with open_run(out, create=True) as held:
         with cluster:
             run_study(settings, held, cluster, loaded, given, through)
@@ -116,12 +115,11 @@ def audit(
     seal: "Location | None",
     banks: tuple["Location", ...],
     weights: Path | None,
-    request: dict[str, Any],
+    request: "Resources",
 ) -> None:
     """Audit a sealed run. It needs only the run's artifacts, not the study file."""
+    from raycascade.api.sessions import cluster_for
     from raycascade.banks.bank import read_manifest
-    from raycascade.engine.cluster import Cluster
-    from raycascade.models.encoder_spec import load_weights
     from raycascade.report.summary import describe_audit
     from raycascade.report.terminal import print_audit
     from raycascade.studies.audit import Audit
@@ -137,10 +135,9 @@ def audit(
             # The banks say which audit is meant. If they are strangers, the audit refuses them.
             link = read_manifest(banks[0]).seal
             seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
-        with Cluster(**request) as cluster:
+        with cluster_for(request, wants_gpus=seals[0].protocol.predictor != "live") as cluster:
             keep_device(held, cluster)
-            load = partial(load_weights, weights)
-            events = [Audit(held, each, cluster, load, banks).result for each in seals]
+            events = [Audit(held, each, cluster, weights, banks).result for each in seals]
         for event in events:
             print_audit(event.audit, describe_audit(held, event))
         publish(held, print_audits=False)
@@ -150,6 +147,6 @@ def audit(
 @click.argument("name")
 def preset(name: str) -> None:
     """Print a packaged study. Start your own from one, such as pusht-dry."""
-    from raycascade.studies.config import study_path
+    from raycascade.studies.files import study_path
 
     click.echo(study_path(name).read_text(), nl=False)

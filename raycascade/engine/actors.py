@@ -5,7 +5,7 @@ first call is `node`, which does the loading.
 """
 
 from collections.abc import Callable
-from functools import cache
+from typing import Any
 
 import ray
 
@@ -15,7 +15,7 @@ from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import Shard, from_parquet
 from raycascade.engine.parcel import Parcel
 from raycascade.models.encoder_spec import EncoderSpec
-from raycascade.sims.contract import World
+from raycascade.sims.world import World, simulator_of
 from raycascade.software import software
 
 ScorerFactory = Callable[[str], Callable[[World, Arrays], Arrays]]
@@ -36,21 +36,18 @@ class _Actor:
 
 
 class SimulatorActor(_Actor):
-    def __init__(self) -> None:
-        self._simulator_of = cache(lambda world: world.simulator())
-
-    def draft(self, spec: BankSpec, index: int) -> Parcel:
+    def draft(self, spec: BankSpec, index: int, given: Arrays) -> Parcel:
         """The frames stay on this node until an encoder asks for them."""
-        return Parcel(self._simulate(spec, index))
+        return Parcel(self._simulate(spec, index, given))
 
-    def shard(self, spec: BankSpec, index: int) -> Shard:
-        return production.pack(self._simulate(spec, index))
+    def shard(self, spec: BankSpec, index: int, given: Arrays) -> Shard:
+        return production.pack(self._simulate(spec, index, given))
 
-    def rehearse(self, spec: BankSpec, index: int) -> None:
-        self._simulate(spec, index)
+    def rehearse(self, spec: BankSpec, index: int, given: Arrays) -> None:
+        self._simulate(spec, index, given)
 
-    def _simulate(self, spec: BankSpec, index: int) -> production.Draft:
-        return production.simulate(self._simulator_of(spec.world), spec, index)
+    def _simulate(self, spec: BankSpec, index: int, given: Arrays) -> production.Draft:
+        return production.simulate(simulator_of(spec.world), spec, index, given)
 
 
 class EncoderActor(_Actor):
@@ -76,3 +73,14 @@ class PredictorActor(_Actor):
 
     def score(self, world: World, shard: bytes) -> Arrays:
         return self._scorer(world, from_parquet(shard))
+
+
+class ModelActor(_Actor):
+    def __init__(self, make_worker: Parcel, device: str) -> None:
+        self._make_worker, self._device = make_worker, device
+
+    def load(self) -> None:
+        self._worker = self._make_worker.open()(self._device)
+
+    def call(self, method: str, *arguments: object) -> Any:
+        return getattr(self._worker, method)(*arguments)

@@ -68,8 +68,10 @@ class Scheduler(Generic[Job]):
         self._shortages = [Shortage(need.cpus, need.gpus, patience_s) for need in needs]
         self._next_check = 0.0
 
-    def run(self, jobs: Iterable[Job]) -> Generator[tuple[Job, Any], None, None]:
-        """(job, the last step's result), as they finish. The pools end with it."""
+    def run(
+        self, jobs: Iterable[Job], *, keep_pools: bool = False
+    ) -> Generator[tuple[Job, Any], None, None]:
+        """(job, the last step's result), as they finish. The pools end with it, unless kept."""
         source, exhausted = iter(jobs), False
         try:
             while not exhausted or self._in_flight or self._finished:
@@ -86,7 +88,7 @@ class Scheduler(Generic[Job]):
                     self._check()
                     self._dispatch()
         finally:
-            for step in self._steps:
+            for step in () if keep_pools else self._steps:
                 step.pool.close()
 
     @property

@@ -9,8 +9,8 @@ from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
-from raycascade.arrays import Arrays, Bytes
-from raycascade.banks.manifest import BankSpec, frames_per_state
+from raycascade.arrays import Arrays, Bytes, take
+from raycascade.banks.manifest import frames_per_state
 from raycascade.banks.shards import Shard
 from raycascade.banks.writer import BankWriter
 from raycascade.engine import plans
@@ -28,7 +28,7 @@ from raycascade.engine.scheduler import JobFailed, Scheduler, Step
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.models.encoder_spec import Weights
 from raycascade.progress import say, track
-from raycascade.sims.contract import World
+from raycascade.sims.world import World
 from raycascade.storage.files import overlapped
 
 Key = TypeVar("Key", bound=Hashable)
@@ -86,7 +86,9 @@ def _produce(
             SimulatorActor,
             fitted(plans.beside_cpu_encoders if encoder and not on_gpus else plans.one_per_core),
         ),
-        lambda actor, job, _: getattr(actor, method).remote(job[0].spec, job[1]),
+        lambda actor, job, _: getattr(actor, method).remote(
+            job[0].spec, job[1], job[0].given(job[1])
+        ),
         request.timeout,
     )
     steps = [simulate]
@@ -119,20 +121,22 @@ def _produce(
         problem = f"{failure} on seeds {seeds[0]} to {seeds[-1]}"
         if failure.step == SIMULATOR:
             say(f"{problem}. Trying them one by one.")
-            problem = _culprit(cluster, writer.spec, index) or (
+            problem = _culprit(cluster, writer, index) or (
                 f"{problem}, but on none of them alone. If it is only slow, raise --timeout"
             )
         raise RaycascadeError(f"{problem}. {writer.folder} is unfinished.") from None
 
 
-def _culprit(cluster: Cluster, spec: BankSpec, index: int) -> str | None:
+def _culprit(cluster: Cluster, writer: BankWriter, index: int) -> str | None:
     """What the simulator does on the first seed of a shard that it cannot finish alone."""
-    seeds = spec.shard_seeds(index).tolist()
-    singles = spec.model_copy(update={"first_seed": seeds[0], "shard_size": 1})
+    seeds, given = writer.spec.shard_seeds(index).tolist(), writer.given(index)
+    singles = writer.spec.model_copy(update={"first_seed": seeds[0], "shard_size": 1})
     rehearse: Step[int] = Step(
         SIMULATOR,
         Pool(SimulatorActor, lambda: [Shape(cpus=1)]),
-        lambda actor, seed, _: actor.rehearse.remote(singles, seed - seeds[0]),
+        lambda actor, seed, _: actor.rehearse.remote(
+            singles, seed - seeds[0], take(given, [seed - seeds[0]])
+        ),
         cluster.request.timeout,
     )
     try:

@@ -1,4 +1,7 @@
-"""DINOv2: uint8 views in, pooled patch tokens out."""
+"""DINOv2, or another timm encoder: uint8 views in, pooled patch tokens out."""
+
+import math
+from typing import Any
 
 import safetensors.torch
 import timm
@@ -10,9 +13,22 @@ from torchvision.transforms.v2.functional import resize
 
 from raycascade.arrays import FloatArray, Images
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.models.encoder_spec import DINOV2, EncoderSpec
 from raycascade.models.fused_block import FusedBlock, can_fuse
 from raycascade.models.inference import run_in_fixed_batches
+
+
+def _dinov2(spec: EncoderSpec, state: dict[str, Tensor]) -> Any:
+    with torch.device("meta"):  # Random initialisation would take a second.
+        model = timm.create_model(spec.name, img_size=spec.image_size)
+    model.load_state_dict(checkpoint_filter_fn(state, model), assign=True)
+    return model
+
+
+def _other(spec: EncoderSpec, state: dict[str, Tensor]) -> Any:
+    trained_on = timm.get_pretrained_cfg(spec.name).input_size[-1]
+    size = {} if spec.image_size == trained_on else {"img_size": spec.image_size}
+    return timm.create_model(spec.name, True, pretrained_cfg_overlay={"state_dict": state}, **size)
 
 
 class Encoder:
@@ -21,14 +37,13 @@ class Encoder:
     @torch.no_grad()
     def __init__(self, spec: EncoderSpec, weights: bytes, device: str = "cpu") -> None:
         self._spec, self._device, self._dtype = spec, device, getattr(torch, spec.precision)
-        with torch.device("meta"):
-            model = timm.create_model(spec.name, img_size=spec.image_size)
         state = {name: value.float() for name, value in safetensors.torch.load(weights).items()}
         try:
-            model.load_state_dict(checkpoint_filter_fn(state, model), assign=True)
+            model = _dinov2(spec, state) if spec.name == DINOV2 else _other(spec, state)
         except RuntimeError as error:
-            raise RaycascadeError(f"The weights do not fit {spec.name}: {error}") from None
-        if device == "cpu" and can_fuse(self._dtype):
+            problem = " ".join(str(error).split())[:200]
+            raise RaycascadeError(f"The weights do not fit {spec.name}: {problem}") from None
+        if spec.name == DINOV2 and device == "cpu" and can_fuse(self._dtype):
             tokens = model.pos_embed.shape[1]
             model.blocks = nn.Sequential(
                 *(FusedBlock(block, self._dtype, tokens) for block in model.blocks)
@@ -49,7 +64,11 @@ class Encoder:
         size = [self._spec.image_size] * 2
         images = resize(views.permute(0, 3, 1, 2), size, InterpolationMode.BICUBIC)
         images = ((images - self._mean) / self._deviation).to(self._dtype)
-        patches = self._model.forward_features(images)[:, self._model.num_prefix_tokens :].float()
-        grid = patches.transpose(1, 2).unflatten(2, self._model.patch_embed.grid_size)
+        grid = self._model.forward_features(images).float()
+        if grid.ndim == 3:  # Tokens: a square of patches, after any class or register tokens.
+            side = math.isqrt(grid.shape[1] - getattr(self._model, "num_prefix_tokens", 0))
+            grid = grid[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        elif grid.shape[1] != self._model.num_features:  # Channels come last.
+            grid = grid.permute(0, 3, 1, 2)
         pooled = nn.functional.adaptive_avg_pool2d(grid, self._spec.pooled_grid)
         return pooled.flatten(2).transpose(1, 2)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
@@ -33,37 +33,77 @@ class EncoderSpec(Record):
 class Weights:
     data: bytes
     sha256: str
+    name: str
+    path: Path
+
+    def spec(self, precision: Precision) -> EncoderSpec:
+        return EncoderSpec(
+            name=self.name,
+            weights_sha256=self.sha256,
+            precision=precision,
+            image_size=_image_size(self.name),
+        )
 
 
-def load_weights(path: Path | None) -> Weights:
-    """DINOv2's weights, from `path` or else from the Hugging Face cache, downloading them once."""
-    path = path or _download()
+def _image_size(name: str) -> int:
+    """The size that it was trained on, but for DINOv2's costly 518."""
+    return 224 if "dinov2" in name else _timm_settings(name).input_size[-1]
+
+
+def _timm_settings(name: str) -> Any:
+    import timm
+
+    if name not in timm.list_pretrained():
+        tags = timm.list_pretrained(f"{name}.*")[:3]
+        hint = f"Add its tag, as in {', '.join(tags)}" if tags else "See timm.list_pretrained()"
+        raise RaycascadeError(f"'{name}' is not one of timm's pretrained models. {hint}.")
+    return timm.get_pretrained_cfg(name)
+
+
+def token_shape(name: str) -> tuple[int, int]:
+    if name == DINOV2:
+        return TOKEN_SHAPE
+
+    import timm
+    import torch
+
+    _timm_settings(name)
+    with torch.device("meta"):
+        return TOKEN_SHAPE[0], timm.create_model(name).num_features
+
+
+def load_weights(path: Path | None, name: str = DINOV2) -> Weights:
+    """An encoder's weights, from `path` or else from the Hugging Face cache, downloaded once."""
+    if name != DINOV2:
+        _timm_settings(name)
+    path = path or _download(name)
     if not path.is_file():
         raise RaycascadeError(f"The weights file {path} does not exist.")
     try:
         with safe_open(path, "numpy") as file:
-            width = file.get_slice(_LAST_TENSOR).get_shape()
+            fits = name != DINOV2 or file.get_slice(_LAST_TENSOR).get_shape() == [TOKEN_SHAPE[1]]
     except SafetensorError:
-        width = None
-    if width != [TOKEN_SHAPE[1]]:
-        raise RaycascadeError(f"{path} is not the model.safetensors of timm/{DINOV2}.")
+        fits = False
+    if not fits:
+        raise RaycascadeError(f"{path} is not the model.safetensors of timm/{name}.")
     data = path.read_bytes()
-    return Weights(data, sha256(data))
+    return Weights(data, sha256(data), name, path.absolute())
 
 
-def _download() -> Path:
+def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     # hf_hub_download goes online even when it has the file.
-    source = f"timm/{DINOV2}", "model.safetensors"
-    if isinstance(cached := try_to_load_from_cache(*source, revision=_HUB_REVISION), str):
+    source = f"timm/{name}", "model.safetensors"
+    revision = _HUB_REVISION if name == DINOV2 else None
+    if isinstance(cached := try_to_load_from_cache(*source, revision=revision), str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(*source, revision=_HUB_REVISION))
+        return Path(hf_hub_download(*source, revision=revision))
     except Exception as error:  # The hub client passes on its HTTP library's errors too.
         raise RaycascadeError(
-            f"Could not get the DINOv2 weights ({str(error).splitlines()[0].rstrip('.')}). "
-            f"Download model.safetensors from huggingface.co/timm/{DINOV2} and give it with "
+            f"Could not get the encoder's weights ({str(error).splitlines()[0].rstrip('.')}). "
+            f"Download model.safetensors from huggingface.co/timm/{name} and give it with "
             "--weights FILE."
         ) from None

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray
+from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.routing.ledger import predicted_losses, true_losses
 from raycascade.routing.scoring import MODELS
-from raycascade.sims.contract import World
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
 from raycascade.studies.ledgers import BankLedger
+
+SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Candidate:
+    index: int
     shapes: dict[str, list[FloatArray]]
     """Polygons for `start`, `true`, `medium` and `full`, and the `-rest` of the first two."""
     losses: dict[str, float]
@@ -28,9 +33,9 @@ class Example:
     candidates: list[Candidate]
 
 
-def examples(world: World, scores: Arrays, ledger: BankLedger) -> Iterator[Example]:
+def examples(world: World, tasks: Tasks, scores: Arrays, ledger: BankLedger) -> Iterator[Example]:
     """From the first checkpoint pair: a random query, and the best and worst escalations."""
-    tasks, regrets = world.tasks(), ledger.regrets
+    regrets = ledger.regrets
     escalated = ledger.entry("router").escalation[:, 0] > 0
     gain = np.where(escalated, (regrets.medium - regrets.full)[:, 0], 0)
     queries = {"Typical: drawn at random": int(np.random.default_rng(0).integers(gain.size))}
@@ -39,14 +44,22 @@ def examples(world: World, scores: Arrays, ledger: BankLedger) -> Iterator[Examp
     if gain.min() < 0:
         queries["Selected: the escalation that hurt most"] = int(gain.argmin())
 
-    for caption, query in queries.items():
-        row, task = divmod(query, gain.shape[1])
-        state = scores["state"][row]
-        moved = {"true": scores["consequences"][row], **{m: scores[m][row, 0] for m in MODELS}}
-        losses = {who: tasks.losses(values[None])[0, task] for who, values in moved.items()}
+    for caption, place in queries.items():
+        row, task = divmod(place, gain.shape[1])
+        query, state = take(scores, [row]), scores["state"][row]
+        moved = {"true": query["consequences"][0]} | {
+            m: query[m][0, 0] for m in MODELS if m in query
+        }
+        losses = {"true": true_losses(tasks, query)[0, task]}
+        losses |= {model: predicted_losses(tasks, query, model)[0, 0, task] for model in MODELS}
         start = world.sketch(state, world.consequences(state[None], state[None, None])[0, 0])
+        if not start:
+            return
+        picks = [int(values.argmin()) for values in losses.values()]
+        shown = list(dict.fromkeys([*picks, *range(world.candidate_count)]))[:SHOWN]
         candidates = [
             Candidate(
+                index=k,
                 shapes={
                     "start": start,
                     "start-rest": world.sketch_rest(state, state),
@@ -57,6 +70,7 @@ def examples(world: World, scores: Arrays, ledger: BankLedger) -> Iterator[Examp
                 chosen_by=[who for who, values in losses.items() if values.argmin() == k],
             )
             for k, outcome in enumerate(scores["outcomes"][row])
+            if k in shown
         ]
         seed = int(scores["seed"][row])
         yield Example(caption, seed, tasks.names[task], bool(escalated[row, task]), candidates)

@@ -30,7 +30,9 @@ MARKERS = dict(zip(COLOURS, "oosv^<>*DPX", strict=True))
 EFFECT_LABEL = "Router's cost minus this policy's"
 
 
-def _figure(height: float, columns: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+def new_figure(
+    height: float, columns: int = 1, *, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
     figure = Figure((9, height), layout="constrained")
     panels = list(figure.subplots(1, columns, squeeze=False, sharey=sharey)[0])
     for axes in panels:
@@ -38,7 +40,7 @@ def _figure(height: float, columns: int = 1, *, sharey: bool = False) -> tuple[F
     return figure, panels
 
 
-def _svg(figure: Figure) -> str:
+def as_svg(figure: Figure) -> str:
     text = io.StringIO()
     # A fixed salt and no date make the page the same each time.
     with matplotlib.rc_context({"svg.hashsalt": "raycascade"}):
@@ -47,7 +49,7 @@ def _svg(figure: Figure) -> str:
 
 
 def forest(audit: Result) -> str:
-    figure, (axes,) = _figure(0.45 * len(audit["comparisons"]))
+    figure, (axes,) = new_figure(0.45 * len(audit["comparisons"]))
     gated = audit["plan"]["gate"]["upper_bound"]
     for row, (rival, effect) in enumerate(audit["comparisons"].items()):
         colour = COLOURS[rival]
@@ -64,12 +66,12 @@ def forest(audit: Result) -> str:
     axes.invert_yaxis()
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_xlabel(f"{EFFECT_LABEL} (left of zero: the router is better)")
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def by_bank(audit: Result) -> str:
     rivals, banks = audit["plan"]["gate"]["upper_bound"], audit["by_bank"]
-    figure, panels = _figure(1.2 + 0.35 * len(banks), len(rivals), sharey=True)
+    figure, panels = new_figure(1.2 + 0.35 * len(banks), len(rivals), sharey=True)
     for axes, rival in zip(panels, rivals, strict=True):
         for row, bank in enumerate(banks.values()):
             effect = bank["comparisons"][rival]
@@ -83,11 +85,11 @@ def by_bank(audit: Result) -> str:
     panels[0].set_yticks(range(len(banks)), list(banks))
     panels[0].invert_yaxis()
     figure.supxlabel(EFFECT_LABEL, fontsize=10)
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def regret_against_latency(audit: Result) -> str:
-    figure, (axes,) = _figure(3.8)
+    figure, (axes,) = new_figure(3.8)
     for name, policy in audit["policies"].items():
         x, colour = policy["latency_ms"], COLOURS[name]
         axes.plot([x, x], policy["intervals"]["regret"], linewidth=1, color=colour)
@@ -98,11 +100,11 @@ def regret_against_latency(audit: Result) -> str:
     axes.axline(level, slope=-audit["price"], color=COLOURS["router"], linestyle=":", linewidth=1)
     axes.set(xlabel="Latency (ms a query, without the encoder)", ylabel="Regret")
     figure.legend(loc="outside right center", frameon=False)
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def price_sweeps(audit: Result) -> str:
-    figure, panels = _figure(4.0, 2, sharey=True)
+    figure, panels = new_figure(4.0, 2, sharey=True)
     rivals = dict.fromkeys(["medium", "full", *audit["plan"]["gate"]["upper_bound"]])
     for axes, (sweep, title) in zip(panels, sweep_titles(audit).items(), strict=True):
         points = audit["sweeps"][sweep]
@@ -120,14 +122,14 @@ def price_sweeps(audit: Result) -> str:
     panels[0].set_ylabel(EFFECT_LABEL)
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=len(rivals), frameon=False, fontsize=9)
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def who_wins(
     by_state: FloatArray, by_task: FloatArray, escalation: FloatArray, groups: Sequence[str]
 ) -> str:
     """Medium's regret minus Full's, per state and per task, and the router's rate on each task."""
-    figure, (states, tasks) = _figure(3.4, 2)
+    figure, (states, tasks) = new_figure(3.4, 2)
     reach = float(np.abs(by_state).max()) or 1.0
     bins = np.linspace(-reach, reach, 41).tolist()
     for model, won in {"medium": by_state < 0, "full": by_state > 0}.items():
@@ -142,4 +144,4 @@ def who_wins(
     tasks.locator_params(axis="x", nbins=5)
     tasks.set(xlabel="Medium's regret minus Full's, per task", ylabel="Router escalates (%)")
     tasks.legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
-    return _svg(figure)
+    return as_svg(figure)

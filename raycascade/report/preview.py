@@ -5,16 +5,18 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from raycascade.banks.manifest import BankSpec
+from raycascade.arrays import Arrays
+from raycascade.sims.scenario import draw, given_part
+from raycascade.sims.world import World
 
-STATES, CELL, CAPTION = 8, 192, 18
+STATES, CANDIDATES, CELL, CAPTION = 8, 8, 192, 18
 
 
-def contact_sheet(spec: BankSpec) -> bytes:
-    """A PNG of the first states as the encoder sees them, rendered again from their seeds."""
-    simulator, seeds = spec.world.simulator(), spec.seeds(0, STATES)
-    starts = simulator.checkpoint(seeds)
-    actions = simulator.candidates(starts)
+def contact_sheet(world: World, rows: Arrays) -> bytes:
+    """A PNG of a few states and candidates as the encoder sees them, rendered again."""
+    simulator, seeds = world.simulator(), rows["seed"]
+    starts, rows = draw(world, simulator, given_part(world, rows))
+    actions = rows["actions"][:, :CANDIDATES]
     parts = [simulator.observe(starts, chosen) for chosen in (actions[:, :1, :0], actions)]
     views = np.concatenate(parts, axis=1)
     sheet = Image.new("RGB", (views.shape[1] * CELL, len(seeds) * (CELL + CAPTION)), "#e8eaed")

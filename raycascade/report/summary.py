@@ -4,7 +4,7 @@ from typing import Any
 
 from raycascade.errors import RaycascadeError
 from raycascade.records import FORMAT_VERSION, differences, json_bytes, read_json
-from raycascade.sims.contract import regime_of
+from raycascade.sims.world import regime_of
 from raycascade.storage.files import write_atomically
 from raycascade.studies.replay import changed_values
 from raycascade.studies.run import AuditEvent, Run

@@ -32,15 +32,15 @@ class Table:
         return [spec != TEXT for spec in self.columns.values()]
 
 
-def _interval_columns(level: float, name: str, spec: str = EFFECT) -> dict[str, str]:
+def interval_columns(level: float, name: str, spec: str = EFFECT) -> dict[str, str]:
     return {name: spec, f"{100 * level:g}% low": spec, f"{100 * level:g}% high": spec}
 
 
 def _effect_columns(audit: Result) -> dict[str, str]:
-    return _interval_columns(audit["plan"]["level"], "router cost minus this")
+    return interval_columns(audit["plan"]["level"], "router cost minus this")
 
 
-def _interval(values: Result | None) -> tuple[Cell, ...]:
+def interval_cells(values: Result | None) -> tuple[Cell, ...]:
     return tuple(values[key] if values else None for key in ("estimate", "low", "high"))
 
 
@@ -50,7 +50,11 @@ def policy_table(audit: Result) -> Table:
         f"Policies, at a price of {audit['price']:g} per ms",
         {"policy": TEXT, **measures, **_effect_columns(audit)},
         [
-            (name, *(policy[key] for key in measures), *_interval(audit["comparisons"].get(name)))
+            (
+                name,
+                *(policy[key] for key in measures),
+                *interval_cells(audit["comparisons"].get(name)),
+            )
             for name, policy in audit["policies"].items()
         ],
     )
@@ -89,7 +93,7 @@ def breakdown_table(audit: Result) -> Table:
         "Cost differences by checkpoint pair and task group, and sensitivities",
         {"against": TEXT, "part": TEXT, **_effect_columns(audit)},
         [
-            (rival, name, *_interval(part))
+            (rival, name, *interval_cells(part))
             for rival, comparison in audit["comparisons"].items()
             for name, part in parts(comparison)
         ],
@@ -105,7 +109,7 @@ def bank_table(audit: Result) -> Table:
         "Cost differences in each bank",
         {"against": TEXT, "bank": TEXT, "regime": TEXT, **_effect_columns(audit)},
         [
-            (rival, name, regime(name), *_interval(bank["comparisons"][rival]))
+            (rival, name, regime(name), *interval_cells(bank["comparisons"][rival]))
             for rival in audit["comparisons"]
             for name, bank in audit["by_bank"].items()
         ],
@@ -115,21 +119,22 @@ def bank_table(audit: Result) -> Table:
 def learning_table(audit: Result) -> Table:
     baselines = list(next(iter(audit["by_bank"].values()))["baselines"])
 
-    def levels(*parts: Result) -> tuple[float, float]:
-        error, regret = (
-            sum(p[name]["estimate"] for p in parts) for name in ("squared_error", "regret")
-        )
-        return max(0, error) ** 0.5, regret
+    def levels(*parts: Result) -> tuple[float | None, float]:
+        def total(name: str) -> float:
+            return sum(part[name]["estimate"] for part in parts)
+
+        has_error = "squared_error" in parts[-1]  # A model that only scores has none.
+        return max(0, total("squared_error")) ** 0.5 if has_error else None, total("regret")
 
     def rows(bank: Result) -> Iterator[tuple[Cell, ...]]:
         for name, baseline in bank["baselines"].items():
-            yield name, *levels(baseline), None, *_interval(None)
+            yield name, *levels(baseline), None, *interval_cells(None)
         for name, gains in bank["checkpoints"].items():
             own = levels(bank["baselines"]["blind"], gains["minus_blind"])
             for baseline in baselines:
-                yield name, *own, baseline, *_interval(gains[f"minus_{baseline}"]["regret"])
+                yield name, *own, baseline, *interval_cells(gains[f"minus_{baseline}"]["regret"])
 
-    gain = _interval_columns(audit["plan"]["level"], "regret minus this")
+    gain = interval_columns(audit["plan"]["level"], "regret minus this")
     return Table(
         "Each checkpoint against baselines that model nothing",
         {
@@ -156,7 +161,7 @@ def sweep_table(audit: Result, sweep: str) -> Table:
         sweep_titles(audit)[sweep],
         {"price": "g", "router escalates": SHARE, "against": TEXT, **_effect_columns(audit)},
         [
-            (float(price), point["escalation"]["estimate"], rival, *_interval(comparison))
+            (float(price), point["escalation"]["estimate"], rival, *interval_cells(comparison))
             for price, point in audit["sweeps"][sweep].items()
             for rival, comparison in point["comparisons"].items()
         ],
@@ -205,11 +210,16 @@ def comparison_tables(result: Result) -> Iterator[Table]:
         {
             "arm": TEXT,
             "mean": ".6g",
-            **_interval_columns(level, "difference", "+.6g"),
+            **interval_columns(level, "difference", "+.6g"),
             f"upper at {result['upper_quantile']:.4g}": "+.6g",
         },
         [
-            (arm, mean, *_interval(comparisons.get(arm)), comparisons.get(arm, {}).get("upper"))
+            (
+                arm,
+                mean,
+                *interval_cells(comparisons.get(arm)),
+                comparisons.get(arm, {}).get("upper"),
+            )
             for arm, mean in result["means"].items()
         ],
     )
@@ -231,7 +241,7 @@ def comparison_tables(result: Result) -> Iterator[Table]:
                     min(spread["estimates"].values()),
                     max(spread["estimates"].values()),
                     spread["deviation"],
-                    *_interval(spread["crossed"])[1:],
+                    *interval_cells(spread["crossed"])[1:],
                 )
                 for arm, spread in spreads.items()
             ],

@@ -1,5 +1,7 @@
 """Results on stdout."""
 
+from collections.abc import Iterable
+
 import rich.table
 from rich import box
 from rich.console import Console
@@ -28,6 +30,11 @@ def print_table(table: Table) -> None:
         grid.add_row(*row)
     _console().print(f"\n{table.title}", style="bold")
     _console().print(grid)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        _console().print(line)
 
 
 def print_audit(name: str, audit: Result) -> None:

@@ -19,7 +19,7 @@ LABELS = {
 }
 
 
-def _listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str]) -> str:
     *rest, last = items
     return f"{', '.join(rest)} and {last}" if rest else last
 
@@ -34,12 +34,12 @@ def headline(audit: Result) -> str:
     criteria = audit["gate"]["criteria"]
     states = sum(bank["states"] for bank in audit["banks"].values())
     if failed := [c for c in criteria if not c["passed"]]:
-        rivals = _listed(dict.fromkeys(LABELS[c["against"]] for c in failed))
+        rivals = listed(dict.fromkeys(LABELS[c["against"]] for c in failed))
         return (
             f"The gate failed. On {states:,} fresh states the router missed {len(failed)} of "
             f"{len(criteria)} criteria, against {rivals}."
         )
-    rivals = _listed(LABELS[name] for name in audit["plan"]["gate"]["upper_bound"])
+    rivals = listed(LABELS[name] for name in audit["plan"]["gate"]["upper_bound"])
     return f"The gate passed. On {states:,} fresh states the router had a lower cost than {rivals}."
 
 
@@ -61,11 +61,14 @@ def findings(audit: Result) -> list[str]:
         f"{policies['medium']['latency_ms']:.3f} ms for Fixed Medium and "
         f"{policies['full']['latency_ms']:.3f} ms for Fixed Full. An escalated query takes "
         f"κ = {audit['kappa_ms']:.3f} ms longer than Fixed Full.",
-        f"Outside the gate: the router's cost was {against('rescored_medium')}, which has the "
-        "router's inputs and size, and never calls Full.",
     ]
-    if direction(comparisons["rescored_medium"]) == "higher":
-        sentences[-1] += " Correcting Medium's choice did better than escalating it."
+    if "rescored_medium" in policies:
+        sentences.append(
+            f"Outside the gate: the router's cost was {against('rescored_medium')}, which has the "
+            "router's inputs and size, and never calls Full."
+        )
+        if direction(comparisons["rescored_medium"]) == "higher":
+            sentences[-1] += " Correcting Medium's choice did better than escalating it."
     if "task_regime" in policies:
         sentences.append(
             f"Which input carries the gain: the router's cost was {against('task_regime')} "

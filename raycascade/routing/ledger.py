@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray
-from raycascade.routing.routers import ABLATIONS
+from raycascade.routing.routers import ABLATIONS, OPTIONAL, costs_key
 from raycascade.routing.timings import Timings
 from raycascade.sims.contract import Tasks
 
@@ -28,7 +28,7 @@ POLICIES = (
 
 
 def policies_for(networks: Container[str]) -> tuple[str, ...]:
-    return tuple(policy for policy in POLICIES if policy in networks or policy not in ABLATIONS)
+    return tuple(policy for policy in POLICIES if policy in networks or policy not in OPTIONAL)
 
 
 def regret(predicted_loss: FloatArray, true_loss: FloatArray) -> FloatArray:
@@ -40,24 +40,31 @@ def regret(predicted_loss: FloatArray, true_loss: FloatArray) -> FloatArray:
     return np.take_along_axis(true_loss, pick, axis=-1)[..., 0] - true_loss.min(axis=-1)
 
 
-def predicted_losses(tasks: Tasks, consequences: FloatArray) -> FloatArray:
-    """(states, pairs, candidates, dim) -> (states, pairs, tasks, candidates)."""
-    return np.stack([tasks.losses(pair) for pair in consequences.swapaxes(0, 1)], axis=1)
+def true_losses(tasks: Tasks, scores: Arrays) -> FloatArray:
+    return tasks.at(scores).losses(scores["consequences"])
+
+
+def predicted_losses(tasks: Tasks, scores: Arrays, model: str) -> FloatArray:
+    """(states, pairs, tasks, candidates)."""
+    if costs_key(model) in scores:
+        return scores[costs_key(model)]
+    bound = tasks.at(scores)
+    return np.stack([bound.losses(pair) for pair in scores[model].swapaxes(0, 1)], axis=1)
 
 
 @dataclass(frozen=True)
 class Regrets:
     medium: FloatArray
     full: FloatArray
-    rescored_medium: FloatArray
+    rescored_medium: FloatArray | None
 
     @classmethod
     def of(cls, tasks: Tasks, scores: Arrays) -> "Regrets":
-        true_loss = tasks.losses(scores["consequences"])[:, None]
+        true_loss = true_losses(tasks, scores)[:, None]
         return cls(
-            regret(predicted_losses(tasks, scores["medium"]), true_loss),
-            regret(predicted_losses(tasks, scores["full"]), true_loss),
-            regret(scores["rescored_medium"], true_loss),
+            regret(predicted_losses(tasks, scores, "medium"), true_loss),
+            regret(predicted_losses(tasks, scores, "full"), true_loss),
+            regret(scores["rescored_medium"], true_loss) if "rescored_medium" in scores else None,
         )
 
 
@@ -100,6 +107,7 @@ def account(
     """A policy's entry per query. `escalation` is a decision, or the probability of one."""
     chance = np.broadcast_to(np.asarray(escalation, np.float64), regrets.medium.shape)
     own_regret = regrets.rescored_medium if policy == "rescored_medium" else regrets.medium
+    assert own_regret is not None
     own_ms, escalated_ms = latencies(policy, timings)
     return Entry(
         regret=(1 - chance) * own_regret + chance * regrets.full,

@@ -65,12 +65,12 @@ class Decider:
             "margin": self._margin_ranks < counts,
             "random": counts / decisions["router"][:, 0].size,
             "clairvoyant": net_benefit("clairvoyant", self.regrets, timings, price) > 0,
-            "rescored_medium": np.array([False]),
+            **({"rescored_medium": np.array([False])} if "rescored_medium" in self._scores else {}),
         }
 
     @cached_property
     def _margin_ranks(self) -> IntArray:
         """Each query's place within its pair, smallest margin first, ties in bank order."""
-        margins = margin(predicted_losses(self._tasks, self._scores["medium"])).swapaxes(0, 1)
+        margins = margin(predicted_losses(self._tasks, self._scores, "medium")).swapaxes(0, 1)
         order = margins.reshape(len(margins), -1).argsort(axis=1, kind="stable")
         return order.argsort(axis=1).reshape(margins.shape).swapaxes(0, 1)

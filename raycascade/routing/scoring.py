@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raycascade.arrays import Arrays
-from raycascade.banks.shards import PHYSICAL_COLUMNS
+from raycascade.banks.shards import physical
 from raycascade.models.dense import Dense
 from raycascade.routing.routers import Routers, router_outputs
-from raycascade.sims.contract import World, regime_of
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World, regime_of
 
 if TYPE_CHECKING:
     from raycascade.models.predictor import Predictor
@@ -30,7 +31,7 @@ def derived_columns(world: World, rows: Arrays) -> Arrays:
 
 def describe(world: World, pca: Dense, rows: Arrays) -> Arrays:
     """A bank's rows with its features reduced to latents, and what predictors take and give."""
-    described = {name: rows[name] for name in PHYSICAL_COLUMNS} | derived_columns(world, rows)
+    described = physical(rows) | derived_columns(world, rows)
     for column, latents in {"features": "latents", "future_features": "future_latents"}.items():
         if column in rows:
             described[latents] = pca(rows[column].reshape(*rows[column].shape[:-2], -1))
@@ -56,19 +57,20 @@ class Scorer:
 
     def __init__(
         self,
+        tasks: Tasks,
         pca: Dense,
         pairs: Sequence[Pair],
         routers: Sequence[Routers],
         controls: Mapping[str, Checkpoint],
         device: str,
     ) -> None:
-        self._pca, self._routers = pca, routers
+        self._tasks, self._pca, self._routers = tasks, pca, routers
         self._controls = {name: control.load(device) for name, control in controls.items()}
         self._predictors = {model: [pair[model].load(device) for pair in pairs] for model in MODELS}
 
     def __call__(self, world: World, rows: Arrays) -> Arrays:
         """Adds each model's predicted consequences, as (states, pairs, candidates, dim)."""
-        current = {name: rows[name] for name in (*PHYSICAL_COLUMNS, "features")}
+        current = physical(rows) | {"features": rows["features"]}
         scores = describe(world, self._pca, current)
         views, actions = current | scores, scores["action_inputs"]
         for model, predictors in self._predictors.items():
@@ -77,5 +79,5 @@ class Scorer:
         for name, control in self._controls.items():
             scores[name] = control.predict(views[control.reads], actions)
         if self._routers:
-            scores |= router_outputs(world.tasks(), self._routers, scores)
+            scores |= router_outputs(self._tasks, self._routers, scores)
         return scores

@@ -1,7 +1,7 @@
 """Timing each part of a decision on its own: one state, one task, all candidates."""
 
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import cycle, islice
 from time import perf_counter_ns
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_name
 
-from raycascade.arrays import Arrays, FloatArray
+from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.models.inference import use_one_thread
 from raycascade.models.predictor import Predictor
 from raycascade.routing.policies import escalates
@@ -21,33 +21,34 @@ from raycascade.routing.timings import Latency, Overheads, TimingRecipe
 from raycascade.sims.contract import Tasks
 
 Call = Callable[[], object]
+_QUANTILES = (0.5, 0.9)
 
 
 def timed_forward(predictor: Predictor, views: torch.Tensor, actions: torch.Tensor) -> object:
     return predictor.forward(views, actions).cpu()  # The copy waits for the device.
 
 
-def _calls(
-    predictors: dict[str, Predictor],
-    routers: Routers,
-    task: Tasks,
-    visible: Visible,
-    view: FloatArray,
-) -> dict[str, Call]:
+def _forward_calls(predictors: dict[str, Predictor], query: Arrays) -> dict[str, Call]:
+    def call(predictor: Predictor) -> Call:
+        names = predictor.reads, "action_inputs"
+        inputs = [torch.tensor(query[name], device=predictor.device) for name in names]
+        return partial(timed_forward, predictor, *inputs)
+
+    return {f"{model}_ms": call(predictor) for model, predictor in predictors.items()}
+
+
+def _routing_calls(routers: Routers, task: Tasks, visible: Visible) -> dict[str, Call]:
     """Each part's work on one query, through the code that the audit runs."""
-    device = predictors["medium"].device
-    inputs = [torch.tensor(x, device=device) for x in (view, visible.action_inputs)]
-    losses, threshold = task.losses(visible.medium), np.zeros(1, np.float32)
+    losses, threshold = visible.losses(task), np.zeros(1, np.float32)
 
     def route(kind: str) -> object:
-        return escalates(routers.output(kind, task, visible), threshold)
+        output = routers.output(kind, task, visible)
+        return escalates(output, threshold) if kind in THRESHOLDED else output.argmin(axis=-1)
 
     return {
-        **{f"{model}_ms": partial(timed_forward, predictors[model], *inputs) for model in MODELS},
-        "decision_ms": lambda: task.losses(visible.medium).argmin(axis=-1),
-        **{kind: partial(route, kind) for kind in THRESHOLDED if kind in routers.networks},
+        "decision_ms": lambda: visible.losses(task).argmin(axis=-1),
+        **{kind: partial(route, kind) for kind in routers.networks},
         "margin": lambda: margin(losses) < threshold,
-        "rescored_medium": lambda: routers.output("rescored_medium", task, visible).argmin(axis=-1),
     }
 
 
@@ -67,20 +68,25 @@ def measure_latency(
     routers: Sequence[Routers],
     scores: Arrays,
     recipe: TimingRecipe,
+    timed: Mapping[tuple[str, int], FloatArray] | None = None,
     *,
     device: str,
 ) -> Latency:
-    """Per part, the median over rounds of each round's median and 90th percentile."""
+    """Per part, the median over rounds of each round's median and 90th percentile.
+
+    Live models are no `pairs`: their calls come `timed`, by part and pair.
+    """
     use_one_thread()
-    bounds = len(scores["latents"]), len(tasks.features)
+    bounds = len(scores["action_inputs"]), len(tasks)
     queries = np.random.default_rng(0).integers(bounds, size=(recipe.queries, 2)).tolist()
     calls: dict[tuple[str, int], list[Call]] = {}
-    for pair, checkpoints in enumerate(pairs):
-        predictors = {model: checkpoints[model].load(device) for model in MODELS}
+    for pair, own_routers in enumerate(routers):
+        predictors = {model: pairs[pair][model].load(device) for model in MODELS if pairs}
         for state, task in queries:
-            visible = Visible.of(scores, pair, slice(state, state + 1))
-            view = scores[predictors["medium"].reads][state : state + 1]
-            parts = _calls(predictors, routers[pair], tasks.only(task), visible, view)
+            query = take(scores, slice(state, state + 1))
+            visible = Visible.of(query, pair).only(task)
+            parts = _forward_calls(predictors, query)
+            parts |= _routing_calls(own_routers, tasks.at(query).only(task), visible)
             for part, call in parts.items():
                 calls.setdefault((part, pair), []).append(call)
 
@@ -88,18 +94,20 @@ def measure_latency(
         _milliseconds(part_calls, recipe.warmups)
     # Parts take turns, so that a slow spell of the machine falls on all of them.
     rounds = [
-        [np.quantile(_milliseconds(each, recipe.repeats), [0.5, 0.9]) for each in calls.values()]
+        [np.quantile(_milliseconds(each, recipe.repeats), _QUANTILES) for each in calls.values()]
         for _ in range(recipe.rounds)
     ]
+    measured = dict(zip(calls, np.median(rounds, axis=0), strict=True))
+    measured |= {part: np.quantile(times, _QUANTILES) for part, times in (timed or {}).items()}
 
-    def timings(values: FloatArray) -> dict[str, Any]:
+    def timings(quantile: int) -> dict[str, Any]:
         parts: dict[str, list[float]] = {}
-        for (part, _), value in zip(calls, values.tolist(), strict=True):
-            parts.setdefault(part, []).append(value)
+        for (part, _), values in measured.items():
+            parts.setdefault(part, []).append(float(values[quantile]))
         overheads = {name: parts.pop(name) for name in Overheads.model_fields if name in parts}
         return {**parts, "overhead_ms": overheads}
 
-    median, p90 = map(timings, np.median(rounds, axis=0).T)
+    median, p90 = map(timings, range(len(_QUANTILES)))
     hardware = f"one {platform.machine()} ({get_host_cpu_name()}) CPU thread"
     if device == "cuda":
         hardware = f"{torch.cuda.get_device_name()} and {hardware}"

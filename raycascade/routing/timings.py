@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from raycascade.errors import RaycascadeError
-from raycascade.records import Record
-from raycascade.routing.routers import ABLATIONS
+from raycascade.records import Record, unless_set
+from raycascade.routing.routers import OPTIONAL
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -19,14 +19,15 @@ PerPair = Annotated[tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(_
 
 
 class Overheads(Record):
+    """Those with a default are of policies that not every study has."""
+
     router: PerPair
     task_only: PerPair
-    image_control: PerPair
+    image_control: PerPair = unless_set(())
     margin: PerPair
-    rescored_medium: PerPair
-    # Only a world with a regime has these routers.
-    task_regime: PerPair = Field(default=(), exclude_if=lambda times: not times)
-    task_prediction: PerPair = Field(default=(), exclude_if=lambda times: not times)
+    rescored_medium: PerPair = unless_set(())
+    task_regime: PerPair = unless_set(())
+    task_prediction: PerPair = unless_set(())
 
 
 class Timings(Record):
@@ -45,7 +46,7 @@ class Latency(Timings):
     def require_all(self, pairs: int, networks: Container[str], source: object) -> None:
         for timings in filter(None, (self, self.p90)):
             for name, values in (*timings, *timings.overhead_ms):
-                needed = isinstance(values, tuple) and (name in networks or name not in ABLATIONS)
+                needed = isinstance(values, tuple) and (name in networks or name not in OPTIONAL)
                 if needed and len(values) not in (1, pairs):
                     raise RaycascadeError(
                         f"{source}: {name} has {len(values)} values. Give one, or one for each "

@@ -1,32 +1,148 @@
-"""The exact-reset check."""
+"""Whether a simulator resets exactly: a spot check of a bank's rows, and a thorough one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from raycascade.arrays import Arrays
-from raycascade.sims.contract import World
+from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.errors import RaycascadeError
+from raycascade.sims.contract import Simulator
+from raycascade.sims.scenario import draw, given_part, restore
+from raycascade.sims.world import World
+
+CHECKED_CANDIDATES = 6
+_EFFECT = "actions have an effect"
+
+Procedure = Callable[[FloatArray], FloatArray]
+"""One way from all states' actions to their outcomes."""
+
+
+def _unequal(a: FloatArray, b: FloatArray) -> list[list[int]]:
+    return np.argwhere(a.view(np.uint64) != b.view(np.uint64)).tolist()
 
 
 def replay_differences(world: World, rows: Arrays) -> list[str]:
-    """Re-execute rows on a fresh simulator, with states and candidates in reverse order.
+    """Re-execute a bank's rows on a fresh simulator, with states and candidates in reverse order.
 
-    `rows` has a bank's `seed`, `state`, `actions` and `outcomes`. Returns one message for each
-    seed that does not come out the same in every bit.
+    Returns one message for each seed that does not come out the same in every bit.
     """
-    simulator = world.simulator()
-    starts = simulator.checkpoint(rows["seed"][::-1])
-    actions = simulator.candidates(starts)
-    outcomes = simulator.rollout(starts, actions[:, ::-1])[:, ::-1]
+    simulator, backwards = world.witness(), slice(None, None, -1)
+    starts, again = draw(world, simulator, take(given_part(world, rows), backwards))
+    again["outcomes"] = simulator.rollout(starts, again["actions"][:, ::-1])[:, ::-1]
     messages: dict[int, str] = {}
-    for column, values in {
-        "state": starts.states,
-        "actions": actions,
-        "outcomes": outcomes,
-    }.items():
-        stored, again = rows[column], values[::-1]
-        for row, *place in np.argwhere(stored.view(np.uint64) != again.view(np.uint64)).tolist():
+    for column, values in take(again, backwards).items():
+        for row, *place in _unequal(stored := rows[column], values):
             messages.setdefault(
                 row,
                 f"seed {rows['seed'][row]}: {column}{place} is {float(stored[row, *place])!r}, "
-                f"but {float(again[row, *place])!r} on replay",
+                f"but {float(values[row, *place])!r} on replay",
             )
     return [messages[row] for row in sorted(messages)]
+
+
+@dataclass(frozen=True)
+class Finding:
+    test: str
+    difference: str | None
+    """The first that was found."""
+
+    def require_passed(self, start: str) -> None:
+        if self.difference:
+            raise RaycascadeError(
+                f"From {start}, the simulator fails the test that {self.test}:\n{self.difference}."
+            )
+
+
+def sample(given: Arrays, states: int, first_seed: int) -> Arrays:
+    """The first seeds, with their rows of any file of starts."""
+    rows = take(given, slice(states))
+    return {"seed": first_seed + np.arange(min([states, *map(len, rows.values())])), **rows}
+
+
+def require_exact(world: World, given: Arrays, first_seed: int) -> None:
+    """A short check, before a build from the user's own simulator."""
+    for finding in examine(world, sample(given, 3, first_seed)) if world.simulator_code else ():
+        if finding.test != _EFFECT:  # In so few states, no effect may be chance.
+            finding.require_passed("these starts")
+
+
+def examine(world: World, given: Arrays) -> Iterator[Finding]:
+    """Each test in turn, up to the first that fails.
+
+    The truth is each candidate alone, replayed from its seed on a simulator of its own.
+    """
+    _, rows = draw(world, world.witness(), given)
+    seeds, actions = rows["seed"], rows["actions"][:, :CHECKED_CANDIDATES]
+    states = [take(rows, slice(row, row + 1)) for row in range(len(seeds))]
+
+    def run(simulator: Simulator, rows: Arrays, actions: FloatArray) -> FloatArray:
+        return simulator.rollout(restore(simulator, rows), actions)
+
+    def apart(make: Callable[[], Simulator], candidates: int) -> Procedure:
+        """A new simulator for each state and so many of its candidates."""
+        cuts = range(candidates, actions.shape[1], candidates)
+        return lambda actions: np.concatenate(
+            [
+                np.hstack([run(make(), state, part[None]) for part in np.split(own, cuts)])
+                for state, own in zip(states, actions, strict=True)
+            ]
+        )
+
+    def together(order: slice) -> Procedure:
+        def outcomes(actions: FloatArray) -> FloatArray:
+            simulator = world.simulator()
+            return run(simulator, take(rows, order), actions[order, order])[order, order]
+
+        return outcomes
+
+    truth = apart(world.witness, 1)
+    expected = truth(actions)
+    tests = {
+        "a seed gives the same episode twice": truth,
+        "a restored start is the start": apart(world.simulator, 1),
+        "nothing leaks between candidates": apart(world.simulator, actions.shape[1]),
+        "nothing leaks between states": together(slice(None)),
+        "the order does not matter": together(slice(None, None, -1)),
+    }
+    for test, procedure in tests.items():
+        found = _unequal(expected, outcomes := procedure(actions))
+        difference = None
+        if found:
+            steps, place, values = _earliest(
+                truth, procedure, actions, found[0], expected, outcomes
+            )
+            row, candidate, number = place
+            when = f"with candidates of length {steps}" if steps else "before any step"
+            difference = (
+                f"seed {seeds[row]}, candidate {candidate}, {when}: state[{number}] is "
+                f"{values[1]!r}, but {values[0]!r} in a fresh replay from the seed"
+            )
+        yield Finding(test, difference)
+        if found:
+            return
+    if not np.isfinite(expected).all():
+        row = np.argwhere(~np.isfinite(expected))[0, 0]
+        yield Finding("states are finite", f"seed {seeds[row]} gives NaN or infinity")
+    elif (expected == expected[:, :1]).all():
+        # Every test above would pass on a simulator that ignores its actions.
+        yield Finding(_EFFECT, "every candidate gives the same final state")
+
+
+def _earliest(
+    truth: Procedure,
+    procedure: Procedure,
+    actions: FloatArray,
+    place: list[int],
+    *outcomes: FloatArray,
+) -> tuple[int, list[int], list[float]]:
+    """The shortest candidates with which the two differ, where, and their values there."""
+    agreeing, steps = -1, actions.shape[2]
+    while steps - agreeing > 1:
+        middle = (agreeing + steps) // 2
+        shorter = truth(actions[:, :, :middle]), procedure(actions[:, :, :middle])
+        if found := _unequal(*shorter):
+            steps, place, outcomes = middle, found[0], shorter
+        else:
+            agreeing = middle
+    return steps, place, [float(values[*place]) for values in outcomes]

@@ -1,9 +1,14 @@
-"""What a world provides. Everything is batched over states, and depends on its arguments alone."""
+"""What simulators and tasks provide. Everything is batched, and depends on its arguments alone."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
 
-from raycascade.arrays import FloatArray, Images, IntArray
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, Images, IntArray
+from raycascade.errors import RaycascadeError
+from raycascade.records import digest
 
 
 @dataclass(frozen=True)
@@ -12,8 +17,17 @@ class Starts:
 
     states: FloatArray
     """(states, state_dim), as stored in a bank."""
-    checkpoints: FloatArray
-    """(states, ...): whatever restores each state exactly, hidden solver state included."""
+    checkpoints: FloatArray | IntArray
+    """(states, ...): whatever restores each episode's beginning exactly."""
+    history: FloatArray | None = None
+    """(states, steps, action_dim): the actions that lead from there to the start."""
+
+    def whole(self, actions: FloatArray) -> FloatArray:
+        """Each candidate with the history before it."""
+        if self.history is None:
+            return actions
+        before = np.repeat(self.history[:, None], actions.shape[1], axis=1)
+        return np.concatenate([before, actions], axis=2)
 
 
 def require_action_shape(starts: Starts, actions: FloatArray, size: int) -> None:
@@ -24,93 +38,78 @@ def require_action_shape(starts: Starts, actions: FloatArray, size: int) -> None
         )
 
 
-@dataclass(frozen=True)
-class Traits:
-    """What a study needs to know of a world without simulating it."""
+class Simulator(ABC):
+    """Actions are (states, candidates, length, action_dim). A length of zero is the start."""
 
-    library: str
-    """The distribution that does its physics."""
-    predictor: Literal["mlp", "transformer"]
-    regime: tuple[str, ...]
-    """Settings that may differ between a study's banks. Routers are told them."""
-    state_size: int
-    action_size: int
-    consequence_size: int
-    limit: str
-    """What every report on this world must admit."""
-
-
-class Simulator(Protocol):
-    libraries: tuple[str, ...]
+    libraries: tuple[str, ...] = ()
     """The installed distributions that decide its results."""
 
+    @abstractmethod
     def checkpoint(self, seeds: IntArray) -> Starts:
         """One start per seed, whatever other seeds are in the batch."""
 
-    def candidates(self, starts: Starts) -> FloatArray:
-        """The action sequences to compare: (states, candidates, length, action_dim)."""
+    def place(self, states: FloatArray) -> Starts:
+        """Starts at given states."""
+        raise RaycascadeError("This simulator cannot be put into a given state.")
 
+    def candidates(self, starts: Starts) -> FloatArray:
+        """The world's own action sequences."""
+        raise RaycascadeError("This world has no candidates of its own.")
+
+    def approach(self, starts: Starts, seeds: IntArray, steps: int) -> FloatArray | None:
+        """A history that leads somewhere worth deciding in, if random actions would not."""
+        return None
+
+    @abstractmethod
     def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
         """Final states, (states, candidates, state_dim), resetting before every candidate.
 
         No bit of a result may depend on the order of states or candidates, or on earlier calls.
         """
 
+    @abstractmethod
+    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+        """The agent's final position and velocity: (states, candidates, 2, dim)."""
+
+    @abstractmethod
+    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+        """The whole picture after each candidate, in order. The next may overwrite it."""
+
     def observe(self, starts: Starts, actions: FloatArray) -> Images:
-        """What an encoder sees after each candidate: (states, candidates, height, width, 3).
+        """What an encoder sees after each candidate: (states, candidates, height, width, 3)."""
+        views = np.stack([frame.copy() for frame in self.frames(starts, actions)])
+        return views.reshape(*actions.shape[:2], *views.shape[1:])
 
-        A sequence of length zero shows the start.
-        """
 
-
-class Tasks(Protocol):
+class Tasks(ABC):
     """A fixed set of ways to score a consequence."""
 
-    @property
-    def features(self) -> FloatArray:
-        """(tasks, features): how each task is described to a router."""
+    names: tuple[str, ...]
+    groups: tuple[str, ...]
+    """Each task's family. Effects are also reported per family."""
+    features: FloatArray
+    """(tasks, features): how each task is described to the paper's routers."""
+
+    def __len__(self) -> int:
+        return len(self.names)
 
     @property
-    def groups(self) -> tuple[str, ...]:
-        """Each task's family. Effects are also reported per family."""
+    def identity(self) -> str:
+        return digest(self.names, self.groups, self.features.tolist())
 
     @property
-    def names(self) -> tuple[str, ...]: ...
+    @abstractmethod
+    def parameters(self) -> FloatArray:
+        """(states or 1, tasks, n): each task's continuous settings, such as its goal."""
 
+    def at(self, rows: Arrays) -> "Tasks":
+        """These tasks for the states of a bank's rows, whose goals or actions they may need."""
+        return self
+
+    @abstractmethod
     def losses(self, consequences: FloatArray) -> FloatArray:
         """(states, candidates, dim) -> (states, tasks, candidates). Lower is better."""
 
+    @abstractmethod
     def only(self, task: int) -> "Tasks":
         """The set that holds just this task."""
-
-
-class World(Protocol):
-    """A versioned specification. It is a record, stored in every bank and seal made from it."""
-
-    traits: ClassVar[Traits]
-
-    @property
-    def candidate_count(self) -> int: ...
-
-    def require_installed(self) -> None:
-        """Say how to install its simulator, if that is missing."""
-
-    def simulator(self) -> Simulator: ...
-
-    def tasks(self) -> Tasks: ...
-
-    def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
-        """What tasks score and predictors predict: (states, candidates, dim)."""
-
-    def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
-        """How each candidate is described to a predictor: (states, candidates, inputs)."""
-
-    def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
-        """The moved object, for reports: polygons of (corners, 2) in the unit square, y down."""
-
-    def sketch_rest(self, start: FloatArray, state: FloatArray) -> list[FloatArray]:
-        """Whatever else is to be seen in a state that followed `start`."""
-
-
-def regime_of(world: World) -> dict[str, float]:
-    return {name: getattr(world, name) for name in world.traits.regime}

@@ -1,8 +1,10 @@
 """The stages after the seal: fresh banks, their scores, the ledger and the bootstrap."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 
+from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import to_parquet
@@ -13,11 +15,13 @@ from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Weights
 from raycascade.progress import tracked
 from raycascade.records import digest, json_bytes
+from raycascade.routing.routers import router_outputs
 from raycascade.routing.scoring import Scorer
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
 from raycascade.studies.ledgers import BankLedger, ledger_table
+from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import AuditEvent, Run
 from raycascade.studies.seal import BankReference, Seal, study_software
@@ -30,11 +34,11 @@ class Audit:
         run: Run,
         seal: Seal,
         cluster: Cluster,
-        load_weights: Callable[[], Weights],
+        weights_path: Path | None,
         given_banks: Sequence[Location] = (),
     ) -> None:
         """`given_banks` were built elsewhere from this seal. The others are built in the run."""
-        self._run, self._seal, self._cluster, self._load_weights = run, seal, cluster, load_weights
+        self._run, self._seal, self._cluster, self._weights_path = run, seal, cluster, weights_path
         self._fitted, self._software = seal.open(run.store), study_software(seal.protocol.world)
         self._store = Store(run.folder, f"audits/{seal.label}")
         home = run.folder / "audits" / seal.label / "banks"
@@ -72,16 +76,7 @@ class Audit:
         }
         missing = {name: folder for name, folder in self._folders.items() if name not in stored}
         if missing:
-            models = self._fitted.dense("pca"), self._fitted.pairs(), self._fitted.routers()
-            specs = {folder: self._specs[folder] for folder in missing.values()}
-            scored = score_banks(
-                self._cluster,
-                partial(Scorer, *models, self._fitted.controls()),
-                specs,
-                self._weights(),
-                self._label,
-                heavy=self._seal.protocol.reads == "features",
-            )
+            scored = self._score({folder: self._specs[folder] for folder in missing.values()})
             for name, folder in missing.items():
                 key = Bank(folder).content_digest
                 stored[name] = self._store.put(
@@ -116,6 +111,17 @@ class Audit:
             replay_audit(self._run, event)
         return event
 
+    def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
+        fitted, protocol = self._fitted, self._seal.protocol
+        tasks, routers = protocol.task_set, fitted.routers()
+        if protocol.predictor == "live":
+            banks = [bank for bank in self.banks.values() if bank.folder in specs]
+            scored = score_live(self._cluster, fitted, banks, self._label)
+            return {k: rows | router_outputs(tasks, routers, rows) for k, rows in scored.items()}
+        models = fitted.dense("pca"), fitted.pairs(), routers, fitted.controls()
+        scorer, heavy = partial(Scorer, tasks, *models), protocol.predictor == "transformer"
+        return score_banks(self._cluster, scorer, specs, self._weights(), self._label, heavy=heavy)
+
     def _analyse(self, artifacts: Mapping[str, Artifact]) -> bytes:
         spread = tracked(partial(fan_out, self._cluster), f"Resampling '{self._seal.audit}'")
         banks = {name: Bank(folder).manifest for name, folder in self._folders.items()}
@@ -138,9 +144,7 @@ class Audit:
     def _weights(self) -> Weights | None:
         if len(self._finished) == len(self._folders):
             return None
-        weights = self._load_weights()
-        self._seal.require_encoder(weights)
-        return weights
+        return self._seal.weights(self._weights_path)
 
     @cached_property
     def _ledgers(self) -> dict[str, BankLedger]:

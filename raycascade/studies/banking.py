@@ -7,21 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from raycascade.arrays import Arrays, Bytes
+from raycascade.arrays import Arrays, Bytes, concatenate, take
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
-from raycascade.banks.shards import PHYSICAL_COLUMNS, concatenate, from_parquet
+from raycascade.banks.shards import PHYSICAL_COLUMNS, from_parquet
 from raycascade.banks.writer import existing_manifest, open_writer, require_same_settings
 from raycascade.engine.actors import ScorerFactory
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.streaming import build_shards, can_score_while_building, score_shards
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
+from raycascade.models.encoder_spec import Precision, Weights
 from raycascade.progress import track
 from raycascade.sims import AnyWorld
-from raycascade.sims.checker import replay_differences
-from raycascade.sims.contract import World
+from raycascade.sims.checker import replay_differences, require_exact
+from raycascade.sims.world import World
 from raycascade.storage.files import Location, overlapped
 
 REPLAY_BATCH = 1024
@@ -54,7 +54,7 @@ def request_bank(
         precision = old.encoder.precision
 
     def spec_in(precision: Precision) -> BankSpec:
-        encoder = weights and EncoderSpec(weights_sha256=weights.sha256, precision=precision)
+        encoder = weights and weights.spec(precision)
         settings = {
             "world": world,
             "states": states,
@@ -73,15 +73,23 @@ def request_bank(
 
 
 def build_banks(
-    cluster: Cluster, specs: Mapping[Location, BankSpec], weights: Weights | None, label: str
+    cluster: Cluster,
+    specs: Mapping[Location, BankSpec],
+    weights: Weights | None,
+    label: str,
+    given: Arrays | None = None,
 ) -> None:
-    """Build or resume banks side by side. Finished ones are left as they are."""
-    for _ in new_shards(cluster, specs, weights, label):
+    """Build or resume banks side by side, from any `given` starts. Finished ones are left."""
+    for _ in new_shards(cluster, specs, weights, label, given):
         pass
 
 
 def new_shards(
-    cluster: Cluster, specs: Mapping[Location, BankSpec], weights: Weights | None, label: str
+    cluster: Cluster,
+    specs: Mapping[Location, BankSpec],
+    weights: Weights | None,
+    label: str,
+    given: Arrays | None = None,
 ) -> Generator[tuple[tuple[Location, int], Bytes], None, None]:
     """Build as `build_banks` does, yielding each shard that is written, by folder and index."""
     with ExitStack() as stack:
@@ -92,7 +100,10 @@ def new_shards(
             if old and old.complete:
                 require_same_settings(folder, old, spec)
             else:
-                writers.append(stack.enter_context(open_writer(folder, spec)))
+                for reference in spec.world.user_code:
+                    reference.require_unchanged()
+                require_exact(spec.world, given or {}, spec.first_seed)
+                writers.append(stack.enter_context(open_writer(folder, spec, given)))
         shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
         for writer, shard in shards:
             yield (writer.folder, shard.receipt.index), shard.data
@@ -137,9 +148,11 @@ def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
     bank.manifest.world.require_installed()
     total = bank.manifest.states
     count = min(count or total, total)
+    work = max(1, bank.manifest.world.work)
+    batch = REPLAY_BATCH / work
     check = partial(replay_differences, bank.manifest.world)
-    jobs = ((len(rows["seed"]), partial(check, rows)) for rows in _sample(bank, count))
-    if count <= REPLAY_WITHOUT_RAY:
+    jobs = ((len(rows["seed"]), partial(check, rows)) for rows in _sample(bank, count, batch))
+    if count * work <= REPLAY_WITHOUT_RAY:
         results: Iterator[tuple[int, list[str]]] = ((size, job()) for size, job in jobs)
     else:
         results = run_tasks(cluster, jobs)
@@ -154,7 +167,7 @@ def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
     return count
 
 
-def _sample(bank: Bank, count: int) -> Iterator[Arrays]:
+def _sample(bank: Bank, count: int, batch: float) -> Iterator[Arrays]:
     """Batches of physical rows that hold `count` states, drawn without replacement."""
     rng, parts = np.random.default_rng(), []
     sizes = [shard.states for shard in bank.manifest.shards]
@@ -162,8 +175,8 @@ def _sample(bank: Bank, count: int) -> Iterator[Arrays]:
     for index in np.flatnonzero(quotas).tolist():
         rows = from_parquet(bank.shard_bytes(index), PHYSICAL_COLUMNS)
         chosen = np.sort(rng.choice(sizes[index], quotas[index], replace=False))
-        parts.append({name: column[chosen] for name, column in rows.items()})
-        if sum(len(part["seed"]) for part in parts) >= REPLAY_BATCH:
+        parts.append(take(rows, chosen))
+        if sum(len(part["seed"]) for part in parts) >= batch:
             yield concatenate(parts)
             parts = []
     if parts:

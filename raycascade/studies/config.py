@@ -1,15 +1,13 @@
-"""Study files. The defaults are the paper's for the world, where it gives them."""
+"""A study's settings. The defaults are the paper's for the world, where it gives them."""
 
-import tomllib
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from raycascade.banks.manifest import Encode, frames_per_state
-from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import Precision
+from raycascade.models.encoder_spec import DINOV2, Precision
+from raycascade.models.live.contract import ModelSpec
 from raycascade.models.recipes import (
     FullRecipe,
     FullTransformerRecipe,
@@ -17,15 +15,18 @@ from raycascade.models.recipes import (
     RouterRecipe,
     TransformerRecipe,
 )
-from raycascade.records import Name, Record
+from raycascade.records import Name, Record, unless_set
+from raycascade.routing.routers import ABLATIONS, NETWORKS
+from raycascade.routing.scoring import MODELS
 from raycascade.routing.timings import TimingRecipe
 from raycascade.sims import AnyWorld, in_regime
+from raycascade.sims.contract import Tasks
 from raycascade.sims.pusht.world import PushT
+from raycascade.sims.tasks import Task, tasks_for
 from raycascade.stats.bootstrap import fewest_draws
 from raycascade.stats.gates import Gate
+from raycascade.usercode.reference import Reference
 
-PRESETS = Path(__file__).parent / "presets"
-MAX_FILE_BYTES = 1_000_000
 MAX_ROUTER_STATES = 200_000
 
 # These banks are held in memory: 150 kB a state with future frames, about 30 kB without.
@@ -61,6 +62,12 @@ class TransformerSizes(DevelopmentSizes):
     validation: States = 250
 
 
+class LiveModel(Record):
+    """The user's own, in place of a recipe."""
+
+    checkpoints: tuple[ModelSpec, ...] = Field(min_length=1, max_length=32)
+
+
 # The settings whose form or default depends on the world's kind of predictor.
 RECORDS: dict[str, dict[str, type[Record]]] = {
     "mlp": {"banks": DevelopmentSizes, "medium": MediumRecipe, "full": FullRecipe},
@@ -89,57 +96,120 @@ class Protocol(Record):
     regimes: tuple[Regime, ...] = Field(default=(), max_length=16)
     """There is a router bank and a validation bank in each of these, or else in the world's own."""
     latent_size: int = Field(default=64, ge=1, le=1024)
-    medium: MediumRecipe | TransformerRecipe = Field(default=None, validate_default=True)
-    full: FullRecipe | FullTransformerRecipe = Field(default=None, validate_default=True)
+    medium: MediumRecipe | TransformerRecipe | LiveModel = Field(
+        default=None, validate_default=True
+    )
+    full: FullRecipe | FullTransformerRecipe | LiveModel = Field(
+        default=None, validate_default=True
+    )
     ridge_alpha: float = Field(default=None, gt=0, validate_default=True)
     router: RouterRecipe = RouterRecipe()
     timing: TimingRecipe = TimingRecipe()
+    tasks: tuple[Task, ...] = unless_set(())
+    """In place of the world's own."""
+    router_input: Literal["paper", "general"] | None = unless_set(None)
+    """The default is the paper's, wherever the study is like the paper's."""
+    features: bool = unless_set(False)
+    """Whether the banks of live models have the encoder's features."""
 
     @field_validator("banks", "medium", "full", "ridge_alpha", mode="before")
     @classmethod
     def _for_the_world(cls, value: Any, info: ValidationInfo) -> Any:
         # Without a valid world, only that error is worth reporting.
-        value, world = (value, info.data["world"]) if "world" in info.data else (None, PushT)
+        value, world = (value, info.data["world"]) if "world" in info.data else (None, PushT())
         if info.field_name == "ridge_alpha":
             return RIDGE_ALPHA[world.traits.predictor] if value is None else value
         kind = RECORDS[world.traits.predictor][str(info.field_name)]
+        if isinstance(value, LiveModel) or (isinstance(value, dict) and "checkpoints" in value):
+            kind = LiveModel
         return kind.strictly({} if value is None else value)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         limits = {"router": MAX_ROUTER_STATES, "validation": MAX_ROUTER_STATES}
-        if self.reads == "features":
+        if self.predictor == "transformer":
             limits |= {"calibration": 5000, "validation": 20_000}  # About 3 GB and 1 GB.
         for place, regime in enumerate(self.regimes):
             in_regime(self.world, regime, f"regimes.{place}")
         for use, limit in limits.items():
-            if sum(bank.states for bank in self.development_banks[use]) > limit:
+            if sum(bank.states for bank in self.development_banks.get(use, ())) > limit:
                 raise ValueError(f"this study may have at most {limit:,} {use} states in all")
         if len(set(self.pairs)) < len(self.pairs):
             raise ValueError("pairs: a seed is given twice")
         frames = self.banks.training * frames_per_state(self.world, "all")
-        if frames <= self.latent_size:
+        if self.predictor != "live" and frames <= self.latent_size:
             raise ValueError(
                 f"banks.training gives {frames} frames, too few for a latent_size of "
                 f"{self.latent_size}"
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_own_parts(self) -> Self:
+        tasks_for(self.world, self.tasks)
+        counts = {len(self.live(model)) for model in MODELS}
+        if counts not in ({0}, {len(self.pairs)}):
+            raise ValueError(
+                "medium and full must both be recipes, or both name one model for each of the pairs"
+            )
+        if self.router_input == "paper" and (self.predictor == "live" or self.world.goals):
+            raise ValueError("router_input: live models and goals need the general one")
+        if self.encode != "none" and not self.world.traits.renders:
+            raise ValueError("this simulator has no render(), so there is nothing to encode")
+        return self
+
+    def live(self, model: str) -> tuple[ModelSpec, ...]:
+        """The user's checkpoints of Medium or Full, if it is not trained here."""
+        return getattr(getattr(self, model), "checkpoints", ())
+
     @property
-    def reads(self) -> str:
-        """The column that the predictors take as the current view."""
-        return "features" if isinstance(self.medium, TransformerRecipe) else "latents"
+    def predictor(self) -> Literal["mlp", "transformer", "live"]:
+        return "live" if self.live("medium") else self.world.traits.predictor
+
+    @property
+    def encode(self) -> Encode:
+        """Of the banks that models are only asked about."""
+        return "none" if self.predictor == "live" and not self.features else "current"
+
+    @property
+    def task_set(self) -> Tasks:
+        return tasks_for(self.world, self.tasks)
+
+    @property
+    def has_general_input(self) -> bool:
+        if self.router_input:
+            return self.router_input == "general"
+        world = self.world
+        return self.predictor == "live" or bool(world.goals or world.candidates or self.tasks)
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        absent = {
+            # With no regime, these would repeat the task-only router and the router.
+            *(() if self.world.traits.regime else ABLATIONS),
+            *(["image_control"] if self.predictor == "live" else []),
+            # It has an output for each candidate, and the general input does not tell them apart.
+            *(["rescored_medium"] if self.has_general_input else []),
+        }
+        return tuple(kind for kind in NETWORKS if kind not in absent)
+
+    @property
+    def user_code(self) -> list[Reference]:
+        models = [spec.reference for model in MODELS for spec in self.live(model)]
+        return [*self.world.user_code, *models, *(task.loss for task in self.tasks if task.loss)]
 
     @property
     def development_banks(self) -> dict[str, list[DevelopmentBank]]:
         """The banks of each use. Only the predictors' own loss needs future frames."""
         banks = {}
         for use, states in self.banks:
+            if self.predictor == "live" and use not in ("router", "validation"):
+                continue
             worlds = {use: self.world}
             if self.regimes and use in ("router", "validation"):
                 numbered = enumerate(self.regimes, 1)
                 worlds = {f"{use}-{n}": in_regime(self.world, regime) for n, regime in numbered}
-            encode: Encode = "all" if use in ("training", "selection") else "current"
+            encode: Encode = "all" if use in ("training", "selection") else self.encode
             banks[use] = [DevelopmentBank(*named, states, encode) for named in worlds.items()]
         return banks
 
@@ -170,6 +240,7 @@ class AuditPlan(Record):
 
 
 class Study(Protocol):
+    encoder: str = DINOV2
     precision: Precision | None = None
     audits: dict[Name, AuditPlan] = Field(min_length=1, max_length=16)
 
@@ -178,35 +249,11 @@ class Study(Protocol):
         for name, plan in self.audits.items():
             for bank, regime in plan.regimes.items():
                 in_regime(self.world, regime, f"audits.{name}.regimes.{bank}")
+            rivals = [each for _, each in plan.gate if isinstance(each, tuple)]
+            if self.predictor == "live" and any("image_control" in each for each in rivals):
+                raise ValueError(f"audits.{name}.gate: live models have no image_control")
         return self
 
     @property
     def protocol(self) -> Protocol:
         return Protocol.part_of(self)
-
-
-def study_path(study: str) -> Path:
-    """The file of a packaged preset, or else the user's file."""
-    presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
-    path = presets.get(study, Path(study))
-    if not path.is_file():
-        raise RaycascadeError(f"'{study}' is neither a file nor a preset ({', '.join(presets)}).")
-    return path
-
-
-def read_settings_text(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise RaycascadeError(f"{path} is over the {MAX_FILE_BYTES:,} bytes allowed for settings.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise RaycascadeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def load_study(study: str) -> Study:
-    path = study_path(study)
-    try:
-        settings = tomllib.loads(read_settings_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise RaycascadeError(f"{path} is not valid TOML: {error}") from None
-    return Study.parse(settings, path)

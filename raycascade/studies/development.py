@@ -6,20 +6,18 @@ from itertools import chain, product
 
 import numpy as np
 
-from raycascade.arrays import Arrays
+from raycascade.arrays import Arrays, concatenate
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec, default_shard_size
-from raycascade.banks.shards import concatenate
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel, call_opened
 from raycascade.engine.tasks import run_tasks
 from raycascade.models import training, transformer_training
-from raycascade.models.encoder_spec import EncoderSpec, Weights
+from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
 from raycascade.models.recipes import TransformerRecipe
 from raycascade.progress import say, track
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.routing.fitting import fit_image_pca, fit_router
-from raycascade.routing.routers import networks_for
 from raycascade.routing.scoring import MODELS, UNCHANGED, Scorer, describe
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import Latency
@@ -28,7 +26,7 @@ from raycascade.studies.config import Study
 from raycascade.studies.fitted import Fitted
 from raycascade.studies.fitter import Fit, fit_all
 from raycascade.studies.run import Run
-from raycascade.studies.seal import BankReference, Seal, study_software, tasks_digest
+from raycascade.studies.seal import BankReference, Seal, study_software
 from raycascade.studies.store import SHORT, Artifact, Store, arrays_to_bytes
 
 Artifacts = dict[str, Artifact]
@@ -46,24 +44,34 @@ def _as_json(latency: Latency) -> bytes:
 
 class Development:
     def __init__(
-        self, study: Study, run: Run, cluster: Cluster, weights: Weights, latency: Latency | None
+        self,
+        study: Study,
+        run: Run,
+        cluster: Cluster,
+        weights: Weights | None,
+        latency: Latency | None,
     ) -> None:
         self._study, self._run, self._cluster = study, run, cluster
         self._weights, self._given_latency = weights, latency
-        self._world, self._tasks = study.world, study.world.tasks()
+        self._world, self._tasks = study.world, study.task_set
         self._artifacts: Artifacts = {}
         sealed = [artifact for seal in run.seals() for artifact in seal.artifacts.values()]
         self._store = Store(run.folder, sealed=sealed)
-        self._fitted = Fitted(self._store, self._artifacts, study.pairs)
+        self._fitted = Fitted(self._store, self._artifacts, study)
         self._described = cache(lambda use: Parcel(self._describe(use)))
+        self._has_transformers = study.predictor == "transformer"
         self._software = study_software(study.world)
 
     @cached_property
-    def encoder(self) -> EncoderSpec:
+    def encoder(self) -> EncoderSpec | None:
+        return self._weights.spec(self._precision) if self._weights else None
+
+    @cached_property
+    def _precision(self) -> Precision:
         precision = self._study.precision or self._run.record.precision
         if precision is None:
             self._run.update(precision=(precision := self._cluster.precision))
-        return EncoderSpec(weights_sha256=self._weights.sha256, precision=precision)
+        return precision
 
     @cached_property
     def banks(self) -> dict[str, Bank]:
@@ -95,7 +103,7 @@ class Development:
             stepwise = isinstance(recipe, TransformerRecipe)
             train = transformer_training.train_epoch if stepwise else training.train_predictor
             # The banks' digests already tell one precision from another.
-            settings = (recipe, seed, self.encoder.precision) if stepwise else (recipe, seed)
+            settings = (recipe, seed, self._precision) if stepwise else (recipe, seed)
             return Fit(
                 (self._identity(*banks), recipe, seed),
                 lambda: partial(call_opened, train, *map(self._described, banks), *settings),
@@ -121,7 +129,7 @@ class Development:
             )
 
         fits = {f"calibrator-{name}": job(name) for name in self.predictors}
-        if self._study.reads == "features":
+        if self._has_transformers:
             fits[UNCHANGED] = job(min(self.predictors), transformer_training.fit_unchanged)
         return self._ensure("Calibrators", fits)
 
@@ -138,28 +146,33 @@ class Development:
 
     @cached_property
     def routers(self) -> Artifacts:
-        data = self.predictions["predictions-router"]
+        data: object = self.predictions["predictions-router"]
         scores = cache(lambda: self._scores("router"))
-        compressor = Fit(data, lambda: partial(fit_image_pca, self._tasks, scores()))
-        image_pca = self._ensure("Image control's PCA", {"image_pca": compressor})
+        general, image_pca = self._study.has_general_input, {}
+        if general:
+            data = data, "general"
+        if "image_control" in self._study.networks:
+            compressor = Fit(data, lambda: partial(fit_image_pca, self._tasks, scores(), general))
+            image_pca = self._ensure("Image control's PCA", {"image_pca": compressor})
 
         def job(kind: str, pair: int, seed: int) -> Fit:
             recipe = self._study.router
             return Fit(
-                (data, image_pca, tasks_digest(self._tasks), recipe, seed),
+                (data, image_pca, self._tasks.identity, recipe, seed),
                 lambda: partial(
                     fit_router,
                     kind,
                     self._tasks,
                     scores(),
                     pair,
-                    self._fitted.dense("image_pca"),
+                    self._fitted.image_pca(),
                     recipe,
                     seed,
+                    general,
                 ),
             )
 
-        networks = product(networks_for(self._world), enumerate(self._study.pairs))
+        networks = product(self._study.networks, enumerate(self._study.pairs))
         jobs = {f"{kind}-{seed}": job(kind, pair, seed) for kind, (pair, seed) in networks}
         return image_pca | self._ensure("Routers", jobs)
 
@@ -181,7 +194,7 @@ class Development:
         def select() -> bytes:
             states = sum(bank.states for bank in self._study.development_banks["validation"])
             say(f"Thresholds: selecting on {states:,} validation states")
-            return arrays_to_bytes(self._fitted.select_thresholds(self._tasks, prices))
+            return arrays_to_bytes(self._fitted.select_thresholds())
 
         key = digest(self.routers, self.latency, self.predictions, prices)
         self._artifacts["thresholds"] = self._store.ensure("thresholds", key, select)
@@ -196,7 +209,7 @@ class Development:
                 audit=name,
                 plan=plan,
                 protocol=self._study.protocol,
-                tasks_digest=tasks_digest(self._tasks),
+                tasks_digest=self._tasks.identity,
                 encoder=self.encoder,
                 development_banks={
                     n: BankReference.part_of(b.manifest) for n, b in self.banks.items()
@@ -212,13 +225,16 @@ class Development:
 
     def _measure_latency(self) -> bytes:
         """Runs as the only task, after every actor of this run has ended."""
-        models = self._fitted.pairs(), self._fitted.routers()
-        queries = self._describe("validation") | self._scores("validation")
-        job = partial(measure_latency, self._tasks, *models, queries, self._study.timing)
+        job = self._timing_job()
         with track("Latency", 1, "measurement") as advance:
             ((_, latency),) = run_tasks(self._cluster, [("latency", job)], gpu_share=1)
             advance(1)
         return _as_json(latency)
+
+    def _timing_job(self) -> Callable[..., Latency]:
+        models = self._fitted.pairs(), self._fitted.routers()
+        queries = self._describe("validation") | self._scores("validation")
+        return partial(measure_latency, self._tasks, *models, queries, self._study.timing)
 
     def _banks_for(self, use: str) -> list[Bank]:
         return [self.banks[bank.name] for bank in self._study.development_banks[use]]
@@ -228,11 +244,11 @@ class Development:
         banks = [bank for use in uses for bank in self._banks_for(use)]
         worlds = [[bank.manifest.world for bank in banks]] if self._world.traits.regime else []
         pca = self.pca  # Made now, even if these banks' use does not read it, to keep stage order.
-        reads_pca = self._study.reads == "latents" or {"router", "validation"} & set(uses)
+        reads_pca = not self._has_transformers or {"router", "validation"} & set(uses)
         return pca if reads_pca else None, [bank.content_digest for bank in banks], *worlds
 
     def _describe(self, use: str) -> Arrays:
-        pca, with_features = self._fitted.dense("pca"), self._study.reads == "features"
+        pca, with_features = self._fitted.dense("pca"), self._has_transformers
         return concatenate(
             (rows if with_features else {}) | describe(bank.manifest.world, pca, rows)
             for bank in self._banks_for(use)
@@ -240,9 +256,11 @@ class Development:
         )
 
     def _predict(self, use: str) -> bytes:
-        scorer = partial(Scorer, self._fitted.dense("pca"), self._fitted.pairs(), [], {})
+        scorer = partial(
+            Scorer, self._tasks, self._fitted.dense("pca"), self._fitted.pairs(), [], {}
+        )
         specs = {bank.folder: bank.manifest.spec for bank in self._banks_for(use)}
-        label, heavy = f"Predictions for {use} states", self._study.reads == "features"
+        label, heavy = f"Predictions for {use} states", self._has_transformers
         scored = score_banks(self._cluster, scorer, specs, None, label, heavy=heavy)
         return arrays_to_bytes(concatenate(scored.values()))
 

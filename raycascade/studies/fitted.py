@@ -1,16 +1,16 @@
 """The artifacts of a study, loaded as the objects that use them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from raycascade.arrays import Arrays, without_prefix
 from raycascade.models.dense import Dense
 from raycascade.routing.policies import select_thresholds
-from raycascade.routing.routers import NETWORKS, Routers, router_outputs
+from raycascade.routing.routers import Routers, router_outputs
 from raycascade.routing.scoring import MODELS, UNCHANGED, Checkpoint, Pair
 from raycascade.routing.timings import Latency
-from raycascade.sims.contract import Tasks
+from raycascade.studies.config import Protocol
 from raycascade.studies.store import Artifact, Store
 
 
@@ -18,7 +18,7 @@ from raycascade.studies.store import Artifact, Store
 class Fitted:
     store: Store
     artifacts: Mapping[str, Artifact]
-    pair_seeds: Sequence[int]
+    protocol: Protocol
 
     def arrays(self, name: str) -> Arrays:
         return self.store.arrays(self.artifacts[name])
@@ -30,7 +30,7 @@ class Fitted:
         def checkpoint(name: str) -> Checkpoint:
             return Checkpoint(self.arrays(name), self.arrays(f"calibrator-{name}"))
 
-        return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.pair_seeds]
+        return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.protocol.pairs]
 
     def controls(self) -> dict[str, Checkpoint]:
         if UNCHANGED not in self.artifacts:
@@ -40,15 +40,19 @@ class Fitted:
         )
         return {UNCHANGED: Checkpoint(*parts)}
 
-    def routers(self) -> list[Routers]:
-        image_pca = self.dense("image_pca")
-        kinds = [kind for kind in NETWORKS if f"{kind}-{self.pair_seeds[0]}" in self.artifacts]
-        return [
-            Routers({kind: self.dense(f"{kind}-{seed}") for kind in kinds}, image_pca)
-            for seed in self.pair_seeds
-        ]
+    def image_pca(self) -> Dense | None:
+        return self.dense("image_pca") if "image_control" in self.protocol.networks else None
 
-    def select_thresholds(self, tasks: Tasks, prices: Sequence[float]) -> Arrays:
+    def routers(self) -> list[Routers]:
+        protocol, image_pca = self.protocol, self.image_pca()
+        networks = (
+            {kind: self.dense(f"{kind}-{seed}") for kind in protocol.networks}
+            for seed in protocol.pairs
+        )
+        return [Routers(each, image_pca, protocol.has_general_input) for each in networks]
+
+    def select_thresholds(self) -> Arrays:
+        tasks, prices = self.protocol.task_set, self.protocol.prices
         scores = self.arrays("predictions-validation")
         scores |= router_outputs(tasks, self.routers(), scores)
         return select_thresholds(tasks, scores, self.latency(), prices)

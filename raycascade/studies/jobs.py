@@ -1,5 +1,6 @@
 """What to send to a cluster, and where its results go."""
 
+import os
 import re
 import secrets
 import shlex
@@ -16,7 +17,8 @@ from pydantic import Field, model_validator
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record
 from raycascade.storage.files import JOB_MARKER, is_vacant, write_atomically
-from raycascade.studies.config import load_study, read_settings_text, study_path
+from raycascade.studies.files import load_study, read_settings_text, study_path
+from raycascade.usercode.reference import Reference
 
 LAUNCHER = ["python", "-m", "raycascade"]
 HEAD_FOLDER = "~/raycascade-runs"
@@ -79,7 +81,8 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
         if "working_dir" in runtime_env and "://" not in str(runtime_env["working_dir"]):
             runtime_env["working_dir"] = str(path.parent / str(runtime_env["working_dir"]))
     else:
-        load_study(job)  # A mistake in it should not wait for a cluster.
+        for reference in load_study(job).user_code:  # A mistake should not wait for a cluster.
+            _stage_code(reference, staging)
         shutil.copyfile(study_path(job), staging / "study.toml")
         words, runtime_env = ["raycascade", "run", "study.toml"], {}
     for flag, file in files.items():
@@ -96,6 +99,26 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
     return Job(
         re.sub(r"[^a-zA-Z0-9]+", "-", path.stem).strip("-")[:40] or "job", words, runtime_env
     )
+
+
+def _stage_code(reference: Reference, staging: Path) -> None:
+    """The code, and the files among its arguments, at the same places beside the study file."""
+    source = reference.source
+    with reference.at_home():
+        files = [
+            Path(os.path.normpath(source.base / path))
+            for path in reference.files
+            if not path.is_absolute()
+        ]
+    files += [source.root / name for name in source.files] if source.root else []
+    for file in files:
+        if not file.is_relative_to(source.base):
+            raise RaycascadeError(
+                f"{file} is not in the study file's folder, so it cannot be sent."
+            )
+        copy = staging / file.relative_to(source.base)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def _load_spec(path: Path) -> JobSpec:

@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, IntArray
-from raycascade.banks.shards import concatenate
-from raycascade.routing.ledger import Entry, account, net_benefit, policies_for, regret
+from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate
+from raycascade.routing.ledger import (
+    Entry,
+    account,
+    net_benefit,
+    policies_for,
+    predicted_losses,
+    regret,
+    true_losses,
+)
 from raycascade.routing.policies import Decider
 from raycascade.routing.scoring import MODELS, UNCHANGED
 from raycascade.routing.timings import Latency, Timings
@@ -32,8 +39,8 @@ class BankLedger:
         self, protocol: Protocol, latency: Latency, thresholds: Arrays, scores: Arrays
     ) -> None:
         self._protocol, self._latency, self._seeds = protocol, latency, scores["seed"]
-        self._tasks, self._scores = protocol.world.tasks(), scores
-        self.policies = policies_for(thresholds)
+        self._tasks, self._scores = protocol.task_set, scores
+        self.policies = policies_for(protocol.networks)
         self.rivals = tuple(policy for policy in self.policies if policy != "router")
         self._decider = Decider(self._tasks, scores)
         self.regrets = self._decider.regrets
@@ -119,23 +126,23 @@ class BankLedger:
     def _learning(self) -> Iterator[tuple[tuple[str, ...], FloatArray]]:
         """Each checkpoint against baselines that model nothing."""
         true = self._scores["consequences"]
-        true_loss = self._tasks.losses(true)
+        true_loss, tasks = true_losses(self._tasks, self._scores), self._tasks.at(self._scores)
 
-        def measures(predicted: FloatArray, losses: FloatArray | None = None) -> Arrays:
-            losses = self._tasks.losses(predicted) if losses is None else losses
-            return {
-                "squared_error": per_state((predicted - true) ** 2),
-                "regret": per_state(regret(np.broadcast_to(losses, true_loss.shape), true_loss)),
-            }
+        def measures(predicted: FloatArray | None, losses: FloatArray) -> Arrays:
+            error = {} if predicted is None else {"squared_error": (predicted - true) ** 2}
+            values = error | {"regret": regret(np.broadcast_to(losses, true_loss.shape), true_loss)}
+            return {name: per_state(each) for name, each in values.items()}
 
         # The bank's own means: the best that can be done in it without looking at the state.
         baselines = {"blind": measures(true.mean(axis=0), true_loss.mean(axis=0))}
-        if UNCHANGED in self._scores:
-            baselines[UNCHANGED] = measures(self._scores[UNCHANGED])
+        if (unchanged := self._scores.get(UNCHANGED)) is not None:
+            baselines[UNCHANGED] = measures(unchanged, tasks.losses(unchanged))
+        predicted = {model: predicted_losses(self._tasks, self._scores, model) for model in MODELS}
         for baseline, theirs in baselines.items():
             yield from ((("baselines", baseline, name), each) for name, each in theirs.items())
         for model, (pair, seed) in product(MODELS, enumerate(self._protocol.pairs)):
-            ours = measures(self._scores[model][:, pair])
+            consequences = self._scores[model][:, pair] if model in self._scores else None
+            ours = measures(consequences, predicted[model][:, pair])
             for baseline, name in product(baselines, ours):
                 place = "checkpoints", f"{model}-{seed}", f"minus_{baseline}", name
                 yield place, ours[name] - baselines[baseline][name]

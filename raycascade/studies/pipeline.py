@@ -7,6 +7,7 @@ from raycascade.routing.timings import Latency
 from raycascade.studies.audit import Audit
 from raycascade.studies.config import Study
 from raycascade.studies.development import Development
+from raycascade.studies.live import LiveDevelopment
 from raycascade.studies.run import Run
 from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
 
@@ -25,17 +26,19 @@ def run_study(
     study: Study,
     run: Run,
     cluster: Cluster,
-    weights: Weights,
+    weights: Weights | None,
     latency: Latency | None = None,
     through: str = "bootstrap",
 ) -> None:
     """Bring a run up to the stage `through`, doing only what it has not done before."""
     keep_device(run, cluster)
-    development = Development(study, run, cluster, weights, latency)
+    kind = LiveDevelopment if study.predictor == "live" else Development
+    development = kind(study, run, cluster, weights, latency)
     getattr(development, DEVELOPMENT_STAGES.get(through, "seals"))
     if through in SEALED_STAGES:
         for seal in development.seals:
             say(f"Seal '{seal.audit}': {run.folder / seal.file}")
     if through in AUDIT_STAGES:
         for seal in development.seals:
-            getattr(Audit(run, seal, cluster, lambda: weights), AUDIT_STAGES[through])
+            audit = Audit(run, seal, cluster, weights.path if weights else None)
+            getattr(audit, AUDIT_STAGES[through])

@@ -1,18 +1,18 @@
 """What a study will do and store, worked out without doing any of it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from raycascade.banks.manifest import Encode, frames_per_state
-from raycascade.models.encoder_spec import TOKEN_SHAPE
+from raycascade.models.encoder_spec import token_shape
 from raycascade.models.recipes import TransformerRecipe
 from raycascade.routing.ledger import policies_for
-from raycascade.routing.routers import THRESHOLDED, networks_for
+from raycascade.routing.routers import THRESHOLDED
 from raycascade.routing.scoring import MODELS
 from raycascade.studies.config import Study
 
-FRAME_FLOATS = TOKEN_SHAPE[0] * TOKEN_SHAPE[1]
 LEDGER_ROW_BYTES, REPORT_BYTES = 70, 1_000_000
 
 
@@ -33,28 +33,23 @@ def _dense_size(widths: Iterable[int]) -> int:
 class Plan:
     def __init__(self, study: Study) -> None:
         self._study, self._world, self._traits = study, study.world, study.world.traits
-        self._tasks, self._task_features = study.world.tasks().features.shape
+        self._tasks, self._task_features = study.task_set.features.shape
         self._pairs, self._candidates = len(study.pairs), study.world.candidate_count
-        self._networks = networks_for(study.world)
+        self._action_values = self._traits.action_size * study.world.candidate_length
+        self._networks = study.networks
+        self._token_shape = token_shape(study.encoder)
+        self._frame_floats = math.prod(self._token_shape)
 
     def stages(self) -> Iterator[PlannedStage]:
         study, pairs = self._study, self._pairs
         banks = [bank for group in study.development_banks.values() for bank in group]
         yield self._banks("banks", [(bank.states, bank.encode) for bank in banks])
-        yield PlannedStage(
-            "pca",
-            f"{study.latent_size} components",
-            bytes=4 * FRAME_FLOATS * (study.latent_size + 1),
-        )
-        sizes = [self.parameters(model) for model in MODELS]
-        models = (
-            f"{pairs} × {model} ({size:,} parameters, {getattr(study, model).epochs} epochs)"
-            for model, size in zip(MODELS, sizes, strict=True)
-        )
-        yield PlannedStage("predictors", "; ".join(models), bytes=4 * pairs * sum(sizes))
-        inputs = FRAME_FLOATS if study.reads == "features" else study.latent_size
-        size = 4 * len(MODELS) * pairs * inputs * self._traits.consequence_size
-        yield PlannedStage("calibrators", f"{len(MODELS) * pairs} ridge regressions", bytes=size)
+        if study.predictor == "live":
+            yield PlannedStage(
+                "predictors", f"{len(MODELS) * pairs} live models, checked and hashed"
+            )
+        else:
+            yield from self._training()
         states = sum(b.states for n in ("router", "validation") for b in study.development_banks[n])
         count = pairs * len(self._networks)
         size = 4 * count * _dense_size([self._task_features + 40, *study.router.hidden, 1])
@@ -67,7 +62,7 @@ class Plan:
 
         sizes = [states for plan in study.audits.values() for states in plan.banks.values()]
         states, queries = sum(sizes), pairs * self._tasks
-        yield self._banks("audit-banks", [(states, "current") for states in sizes])
+        yield self._banks("audit-banks", [(states, study.encode) for states in sizes])
         thresholded = sum(kind in THRESHOLDED for kind in self._networks)
         size = states * (self._prediction_bytes + 4 * queries * (thresholded + self._candidates))
         yield PlannedStage("scores", f"{states * queries:,} queries", bytes=size)
@@ -78,24 +73,42 @@ class Plan:
         draws = sum(plan.draws for plan in study.audits.values())
         yield PlannedStage("bootstrap", f"{draws:,} draws", bytes=REPORT_BYTES * len(study.audits))
 
+    def _training(self) -> Iterator[PlannedStage]:
+        study, pairs = self._study, self._pairs
+        yield PlannedStage(
+            "pca",
+            f"{study.latent_size} components",
+            bytes=4 * self._frame_floats * (study.latent_size + 1),
+        )
+        sizes = [self.parameters(model) for model in MODELS]
+        models = (
+            f"{pairs} × {model} ({size:,} parameters, {getattr(study, model).epochs} epochs)"
+            for model, size in zip(MODELS, sizes, strict=True)
+        )
+        yield PlannedStage("predictors", "; ".join(models), bytes=4 * pairs * sum(sizes))
+        inputs = self._frame_floats if study.predictor == "transformer" else study.latent_size
+        size = 4 * len(MODELS) * pairs * inputs * self._traits.consequence_size
+        yield PlannedStage("calibrators", f"{len(MODELS) * pairs} ridge regressions", bytes=size)
+
     @property
     def passing_bytes(self) -> int:
         """Training's progress: the weights, the best weights and Adam's two moments."""
-        resumable = self._study.reads == "features"
-        return resumable * 4 * 4 * self._pairs * sum(map(self.parameters, MODELS))
+        if self._study.predictor != "transformer":
+            return 0
+        return 4 * 4 * self._pairs * sum(map(self.parameters, MODELS))
 
     def parameters(self, model: str) -> int:
-        recipe, actions = getattr(self._study, model), self._traits.action_size
+        recipe, actions = getattr(self._study, model), self._action_values
         if not isinstance(recipe, TransformerRecipe):
             latent = self._study.latent_size
             return _dense_size([latent + actions, *recipe.hidden, latent])
-        width, (tokens, channels) = recipe.width, TOKEN_SHAPE
+        width, (tokens, channels) = recipe.width, self._token_shape
         ends = _dense_size([channels, width, channels]) + (tokens + actions + 3) * width
         return recipe.layers * (12 * width + 13) * width + ends
 
     @property
     def _row_bytes(self) -> int:
-        state, action = self._traits.state_size, self._traits.action_size
+        state, action = self._traits.state_size, self._action_values
         return 8 * (1 + state + self._candidates * (action + state))
 
     @property
@@ -107,5 +120,5 @@ class Plan:
     def _banks(self, stage: str, banks: list[tuple[int, Encode]]) -> PlannedStage:
         states = sum(size for size, _ in banks)
         frames = sum(size * frames_per_state(self._world, encode) for size, encode in banks)
-        size = states * self._row_bytes + 4 * FRAME_FLOATS * frames
+        size = states * self._row_bytes + 4 * self._frame_floats * frames
         return PlannedStage(stage, f"{len(banks)} banks", states, frames, size)

@@ -38,8 +38,8 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
     """Confirm one audit bit for bit. Returns the number of decisions that were recomputed."""
     seal, result = run.seal(event.seal), run.result(event)
     fitted, protocol = seal.open(run.store), seal.protocol
-    tasks = protocol.world.tasks()
-    thresholds = fitted.select_thresholds(tasks, protocol.prices)
+    tasks = protocol.task_set
+    thresholds = fitted.select_thresholds()
     found = list(_unequal("thresholds", fitted.arrays("thresholds"), thresholds))
 
     recomputed = {}

@@ -1,14 +1,15 @@
 """A seal: the hashes of everything that an audit depends on, fixed before its states exist."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
-from raycascade.records import Document, Name, Record, Sha256, derive_seed, differences, digest
+from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights, load_weights
+from raycascade.records import Document, Name, Record, Sha256, derive_seed, differences
 from raycascade.sims import in_regime
-from raycascade.sims.contract import Tasks, World
+from raycascade.sims.world import World
 from raycascade.software import software
 from raycascade.storage.files import Location, overlapped
 from raycascade.studies.config import AuditPlan, Protocol
@@ -17,20 +18,16 @@ from raycascade.studies.ledgers import BankLedger
 from raycascade.studies.store import SHORT, Artifact, RunPath, Store
 
 
-def tasks_digest(tasks: Tasks) -> str:
-    return digest(tasks.names, tasks.groups, tasks.features.tolist())
-
-
 def study_software(world: World) -> dict[str, str]:
     world.require_installed()
-    return software("torch", "timm", world.traits.library)
+    return software("torch", "timm", *world.traits.libraries)
 
 
 class BankReference(Record):
     first_seed: int
     states: int
     outcome_digest: Sha256
-    feature_digest: Sha256
+    feature_digest: Sha256 | None
 
 
 class Seal(Document):
@@ -38,7 +35,7 @@ class Seal(Document):
     plan: AuditPlan
     protocol: Protocol
     tasks_digest: Sha256
-    encoder: EncoderSpec
+    encoder: EncoderSpec | None
     development_banks: dict[Name, BankReference]
     artifacts: dict[str, Artifact]
     software: dict[str, str]
@@ -62,9 +59,9 @@ class Seal(Document):
         """The sealed artifacts, having checked that none of them has changed."""
         for _ in overlapped(store.read, self.artifacts.values()):
             pass
-        if tasks_digest(self.protocol.world.tasks()) != self.tasks_digest:
-            raise RaycascadeError(f"This release's tasks are not those sealed in {self.file}.")
-        return Fitted(store, self.artifacts, self.protocol.pairs)
+        if self.protocol.task_set.identity != self.tasks_digest:
+            raise RaycascadeError(f"The tasks, or their code, are not those sealed in {self.file}.")
+        return Fitted(store, self.artifacts, self.protocol)
 
     def ledgers(self, store: Store, scores: Mapping[str, Arrays]) -> dict[str, BankLedger]:
         """Each scored bank's ledger, under the sealed times and thresholds."""
@@ -73,10 +70,12 @@ class Seal(Document):
         return {bank: BankLedger(*sealed, rows) for bank, rows in scores.items()}
 
     def bank_spec(
-        self, name: str | None, encode: Encode = "current", shard_size: int | None = None
+        self, name: str | None, encode: Encode | None = None, shard_size: int | None = None
     ) -> BankSpec:
         """One of the audit's banks. Its seeds follow from this seal's digest and its name."""
-        banks = self.plan.banks
+        banks, encode = self.plan.banks, encode or self.protocol.encode
+        if encode != "none" and self.encoder is None:
+            raise RaycascadeError("This seal has no encoder, so its banks have no features.")
         if name is None and len(banks) == 1:
             (name,) = banks
         if name is None or name not in banks:
@@ -103,14 +102,19 @@ class Seal(Document):
         }
         return BankSpec.parse(settings, "Cannot build this bank")
 
-    def require_encoder(self, weights: Weights, precision: Precision | None = None) -> None:
+    def weights(self, path: Path | None, precision: Precision | None = None) -> Weights | None:
+        """The sealed encoder's, from `path` or else from the cache."""
+        if self.encoder is None:
+            return None
+        weights = load_weights(path, self.encoder.name)
         if weights.sha256 != self.encoder.weights_sha256:
             raise RaycascadeError(
-                f"The seal expects DINOv2 weights with SHA-256 {self.encoder.weights_sha256}, "
+                f"The seal expects encoder weights with SHA-256 {self.encoder.weights_sha256}, "
                 f"but these have {weights.sha256}."
             )
         if precision not in (None, self.encoder.precision):
             raise RaycascadeError(f"The seal expects {self.encoder.precision}, not {precision}.")
+        return weights
 
     def name_of(self, folder: Location, manifest: Manifest) -> str:
         """Which of the audit's banks this is. Any other bank is refused."""
@@ -118,7 +122,7 @@ class Seal(Document):
         if link is None or link.digest != self.digest:
             origin = f"belongs to seal {link.digest[:SHORT]}" if link else "was built with no seal"
             problem = f"{origin}, but this audit is under seal {self.digest[:SHORT]}"
-        elif manifest.encoder is None:
+        elif manifest.encoder is None and self.encoder:
             problem = "has no image features, which an audit needs"
         else:
             expected = self.bank_spec(link.bank, manifest.encode, manifest.shard_size)

@@ -13,7 +13,7 @@ from pydantic import Field
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, Sha256, sha256
-from raycascade.storage.files import Location, children, write_atomically
+from raycascade.storage.files import Location, children, is_vacant, write_atomically
 
 SHORT = 16
 _REMEDY = "Restore it, or run the study in a new folder."
@@ -35,6 +35,10 @@ class Store:
     def __init__(self, root: Location, folder: str = "artifacts", sealed: Iterable[Artifact] = ()):
         """What is `sealed` is never made again: a different result would quietly reseal a study."""
         self._root, self._folder, self._sealed = root, folder, list(sealed)
+
+    @property
+    def is_empty(self) -> bool:
+        return is_vacant(self._root / self._folder)
 
     def _stem(self, name: str, key: str) -> str:
         return f"{self._folder}/{name}.{key[:SHORT]}."
@@ -79,7 +83,9 @@ class Store:
 
     def keep_progress(self, name: str, key: str, arrays: Arrays) -> None:
         """Replace the record of how far the making of an artifact has come."""
-        data = safetensors.numpy.save(arrays)
+        data = safetensors.numpy.save(
+            {k: np.require(a, requirements="C") for k, a in arrays.items()}
+        )
         write_atomically(self._progress_path(name, key), data + sha256(data).encode())
 
     def progress(self, name: str, key: str) -> Arrays | None:

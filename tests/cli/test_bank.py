@@ -146,7 +146,7 @@ def test_other_settings_on_the_same_folder_are_named(bank, options, difference):
         (["--states", 0], "--states"),
         (["--states", 10**12], "less than or equal to 100000000"),
         (["--first-seed", 2**63], "first_seed"),
-        (["--env", "pushy"], "Unknown --env 'pushy'. Known: pusht"),
+        (["--env", "pushy"], "Unknown world 'pushy'. Known: pusht"),
         (["--workers", 10**5], "at most"),
         (["--encode", "all", "--shard-size", 999], "a shard may hold 1,024 frames"),
         (["--encode", "all", "--weights", "absent"], "/absent does not exist"),
@@ -172,7 +172,7 @@ def test_weights_that_cannot_be_downloaded(tmp_path):
     command = [*COMMAND, *BUILD, "--states", "5", "--out", tmp_path / "bank"]
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
-    assert line.startswith("Error: Could not get the DINOv2 weights")
+    assert line.startswith("Error: Could not get the encoder's weights")
     assert line.endswith("--weights FILE.")
 
 

@@ -71,7 +71,7 @@ def test_ray_data_gives_the_same_draws_for_any_partitioning(cluster):
 def test_no_more_work_is_taken_until_results_are(cluster):
     spec, taken, results = physics_spec(states=20, shard_size=1), [], {}
     pool = Pool(SimulatorActor, lambda: [Shape(cpus=1)] * 2)
-    step = Step("simulator", pool, lambda actor, job, _: actor.shard.remote(spec, job), 60)
+    step = Step("simulator", pool, lambda actor, job, _: actor.shard.remote(spec, job, {}), 60)
     for job, shard in Scheduler([step], 60).run(taken.append(job) or job for job in range(20)):
         assert len(taken) - len(results) <= 4
         results[job] = shard.receipt.index

@@ -1,5 +1,6 @@
 """A head with no CPUs, and workers that see neither its folders nor this package."""
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import pytest
 import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.storage.files import locate
+from tests import guests
 from tests.storage.test_store import upload
 from tests.support import (
     COMMAND,
@@ -61,6 +63,22 @@ def test_a_build_outlives_its_only_node(nodes, head_disk):
     assert early == {path: path.stat().st_mtime_ns for path in early}
     expected = build_without_ray(head_disk / "calm", physics_spec(states=6000, shard_size=200))
     assert Bank(out).manifest == expected.manifest
+
+
+def test_users_code_reaches_workers_that_cannot_see_it(nodes, head_disk):
+    (code := head_disk / "code").mkdir()
+    shutil.copy(guests.__file__, code / "puck.py")
+    (code / "drag.txt").write_text("0.9")
+    (code / "model.py").write_text(
+        "from pathlib import Path\nfrom puck import Glider\n"
+        "def load(file): return Glider(float(Path(file).read_text()))"
+    )
+    there, bank = {"env": nodes.client, "cwd": code}, head_disk / "pucks"
+    build = "bank", "build", "--env", "puck.py:Puck", "--states", 20, "--out", bank
+    run_command(*build, "--address", nodes.address, **there)
+    evaluate = "eval", bank, "--tasks", "puck.py:speed", "--json", "--address", nodes.address
+    done = run_command(*evaluate, "--model", "model.py:load,code=.,file=drag.txt", **there)
+    assert json.loads(done.stdout)["models"]["load"]["regret"] == 0
 
 
 def test_an_audit_in_a_store_outlives_its_actors(nodes, finished, run_copy, uri, tmp_path):

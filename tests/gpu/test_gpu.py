@@ -1,11 +1,13 @@
 """The GPU path against the CPU's. tools/gpu runs these and then the benchmark."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import EncoderSpec
@@ -15,6 +17,7 @@ from raycascade.models.training import fit_calibrator, train_predictor
 from raycascade.routing.stopwatch import timed_forward
 from raycascade.sims import PushT
 from raycascade.studies.run import Run
+from tests.guests import Puck, small_bank
 from tests.models.test_training import toy_bank
 from tests.models.test_transformer import toy_tokens, train
 from tests.support import invoke, read, run_command
@@ -108,3 +111,24 @@ def test_a_study_runs_in_gpu_tasks_and_actors_and_replays(finished):
         assert read(manifest)["software"]["encoder_device"] == DEVICE
     assert len(Run(finished.folder).record.audits) == 2
     assert invoke("replay", finished.folder).exit_code == 0
+
+
+def test_a_user_s_model_is_moved_to_the_gpu_only_when_asked(tmp_path):
+    class Network(torch.nn.Linear):
+        def __init__(self, expected):
+            super().__init__(20, 4)
+            self.expected = expected
+
+        def predict(self, query):
+            assert self.weight.device.type == query.device == self.expected
+            return self(torch.tensor(query.actions, device=query.device).float().flatten(2))
+
+    bank = small_bank(tmp_path, Puck, 200, shard_size=50)
+    with raycascade.session():
+        on_cpu, on_gpu = (
+            raycascade.evaluate(bank, {"net": partial(Network, device)}, **asked)["models"]["net"]
+            for device, asked in (("cpu", {}), (DEVICE, {"gpus": 1}))
+        )
+    assert on_gpu["device"] == DEVICE
+    assert on_gpu["weights_sha256"] == on_cpu["weights_sha256"]
+    assert on_gpu["regret"] == pytest.approx(on_cpu["regret"], rel=0.02)

@@ -9,15 +9,15 @@ from raycascade.routing.policies import Decider
 from raycascade.routing.routers import (
     THRESHOLDED,
     Visible,
-    networks_for,
     router_inputs,
     router_outputs,
 )
 from raycascade.routing.scoring import Scorer
 from raycascade.sims import PushT
+from raycascade.studies.config import Protocol
 from raycascade.studies.run import Run
 
-TASKS, NETWORKS = PushT().tasks(), networks_for(PushT())
+TASKS, NETWORKS = PushT().tasks(), Protocol().networks
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,8 @@ def test_predictions_ignore_outcomes_the_block_s_pose_and_the_batch(audit, finis
         {name: column[5:9] for name, column in Bank(folder).read().items()}, "outcomes"
     )
     rows["state"][:, 2:] += 1
-    again = Scorer(fitted.dense("pca"), fitted.pairs(), fitted.routers(), {}, "cpu")(PushT(), rows)
+    again = Scorer(TASKS, fitted.dense("pca"), fitted.pairs(), fitted.routers(), {}, "cpu")(
+        PushT(), rows
+    )
     for name in ("medium", "full", *NETWORKS):
         assert np.array_equal(again[name], scores[name][5:9]), name

@@ -14,7 +14,7 @@ from raycascade.routing.ledger import POLICIES
 from raycascade.routing.routers import NETWORKS, Visible, router_inputs, router_outputs
 from raycascade.sims import Bullet
 from raycascade.sims.bullet import world as world_module
-from raycascade.studies.config import load_study
+from raycascade.studies.files import load_study
 from raycascade.studies.plan import Plan
 from raycascade.studies.run import Run
 from tests.support import (
@@ -54,7 +54,8 @@ def bullet(tmp_path_factory):
     home = tmp_path_factory.mktemp("bullet")
     study, folder = home / "study.toml", home / "run"
     study.write_text(STUDY)
-    with started("run", study, "--out", folder) as process:
+    # One worker, so that the four take turns and none can finish before another begins.
+    with started("run", study, "--out", folder, "--workers", 1) as process:
         wait_until(lambda: len(list(folder.glob("artifacts/*.progress"))) == 4)
         process.terminate()
         process.communicate(timeout=60)
@@ -185,8 +186,8 @@ def test_presets_audit_the_paper_s_regimes(preset):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"bullet"', '"bulet"', "one of pusht, bullet"),
-        ('"bullet"', '"bullet", hold = 3', "'world.hold' belongs to another world"),
+        ('"bullet"', '"bulet"', "Known: pusht, bullet"),
+        ('"bullet"', '"bullet", hold = 3', "world: unknown key 'hold'"),
         ('"bullet"', '"bullet", wals = 3', "did you mean 'walls'"),
         ("walls = 1", "walls = 5", "regimes.0: walls: input should be less than or equal to 4"),
         ("walls = 1", "walls = 1.5", "valid integer"),
@@ -217,7 +218,7 @@ def test_bank_build_takes_a_regime_and_any_worker_count(tmp_path):
     assert Bank(tmp_path / "bank").content_digest == expected.content_digest
     assert all(line.startswith("Bank: ") for line in done.stderr.splitlines())
     assert "its world.walls is 0, not 1" in refusal(*build, "bullet", "--walls", 1)
-    assert "not a setting of pusht's regime" in refusal(*build, "pusht")
+    assert "unknown key 'horizon'" in refusal(*build, "pusht")
 
 
 @pytest.mark.usefixtures("without_ray")

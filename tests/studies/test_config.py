@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from raycascade.studies.config import Protocol, load_study
+from raycascade.studies.config import Protocol
+from raycascade.studies.files import load_study
 from tests.support import invoke, refusal
 
 AUDIT = "[audits.a]\nbanks = { b = 10 }\n"

@@ -41,7 +41,7 @@ def test_the_report_and_the_printed_table(finished):
     assert report["audits"]["first"]["gate"]["quantile"] == 0.975
     for audit in report["audits"].values():
         assert audit["gate"]["passed"] is all(row["passed"] for row in audit["gate"]["criteria"])
-        assert tuple(audit["policies"]) == policies_for(())
+        assert tuple(audit["policies"]) == policies_for(["image_control", "rescored_medium"])
         for policy in audit["policies"].values():
             assert policy["cost"] == pytest.approx(policy["regret"] + 0.002 * policy["latency_ms"])
             assert f"{policy['cost']:.5f}" in finished.stdout
@@ -255,7 +255,9 @@ class TestRefusals:
         assert f"not {other}" in refusal(*build, first, "--precision", other)
         (tmp_path / "weights").write_bytes(weights.data)
         flip_a_bit(tmp_path / "weights")
-        assert "expects DINOv2 weights" in refusal(*build, first, "--weights", tmp_path / "weights")
+        assert "expects encoder weights" in refusal(
+            *build, first, "--weights", tmp_path / "weights"
+        )
 
     def test_a_folder_that_is_not_a_run(self, finished, tmp_path):
         (tmp_path / "notes.txt").touch()

@@ -4,7 +4,7 @@ import platform
 from llvmlite.binding import get_host_cpu_name
 
 from raycascade.models.hardware import cuda_is_usable
-from tools.benchmarks import banks, inference, scale
+from tools.benchmarks import banks, inference, own, scale
 from tools.benchmarks.harness import CORES, build_rate
 
 PARTS = {
@@ -13,6 +13,9 @@ PARTS = {
         banks.physics,
         banks.encoder,
         banks.bullet,
+        own.candidates,
+        own.gymnasium,
+        own.evaluation,
         banks.gpu,
         banks.memory,
         banks.startup,

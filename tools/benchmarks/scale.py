@@ -51,13 +51,13 @@ class _InstantSimulator(actors.SimulatorActor):
 
     def __init__(self) -> None:
         super().__init__()
-        self._draft = cache(lambda spec: Parcel(self._simulate(spec, 0)))
-        self._shard = cache(lambda spec: production.pack(self._simulate(spec, 0)))
+        self._draft = cache(lambda spec: Parcel(self._simulate(spec, 0, {})))
+        self._shard = cache(lambda spec: production.pack(self._simulate(spec, 0, {})))
 
-    def draft(self, spec: BankSpec, index: int) -> Parcel:
+    def draft(self, spec: BankSpec, index: int, given: dict) -> Parcel:
         return Parcel((self._draft(spec), index))
 
-    def shard(self, spec: BankSpec, index: int) -> Shard:
+    def shard(self, spec: BankSpec, index: int, given: dict) -> Shard:
         return _numbered(self._shard(spec), index)
 
 

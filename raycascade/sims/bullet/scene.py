@@ -70,6 +70,9 @@ class Scene:
     def position(self) -> FloatArray:
         return p.getBasePositionAndOrientation(self._sphere, self._client)[0]
 
+    def velocity(self) -> FloatArray:
+        return p.getBaseVelocity(self._sphere, self._client)[0]
+
     def picture(self) -> Images:
         rgba = p.getCameraImage(
             IMAGE_SIZE,

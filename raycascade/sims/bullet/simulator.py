@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
-from raycascade.sims.bullet.scene import IMAGE_SIZE, Scene
+from raycascade.sims.bullet.scene import Scene
 from raycascade.sims.bullet.world import DIRECTIONS, START_RANGE, Bullet
-from raycascade.sims.contract import Starts, require_action_shape
+from raycascade.sims.contract import Simulator, Starts, require_action_shape
 
 
 def draw_placement(seed: int, walls: int) -> list[float]:
@@ -16,8 +16,8 @@ def draw_placement(seed: int, walls: int) -> list[float]:
     return [*rng.uniform(-START_RANGE, START_RANGE, 2), *(rng.permutation(len(DIRECTIONS)) < walls)]
 
 
-class BulletSimulator:
-    libraries: tuple[str, ...] = ("pybullet",)
+class BulletSimulator(Simulator):
+    libraries = ("pybullet",)
 
     def __init__(self, world: Bullet) -> None:
         self._world, self._scene = world, Scene()
@@ -40,9 +40,12 @@ class BulletSimulator:
         outcomes[..., :3] = np.reshape(positions, (*actions.shape[:2], 3))
         return outcomes
 
-    def observe(self, starts: Starts, actions: FloatArray) -> Images:
-        pictures = [scene.picture() for scene in self._after_each(starts, actions)]
-        return np.reshape(pictures, (*actions.shape[:2], IMAGE_SIZE, IMAGE_SIZE, 3))
+    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+        each = [(s.position()[:2], s.velocity()[:2]) for s in self._after_each(starts, actions)]
+        return np.reshape(each, (*actions.shape[:2], 2, 2))
+
+    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+        return (scene.picture() for scene in self._after_each(starts, actions))
 
     def _after_each(self, starts: Starts, actions: FloatArray) -> Iterator[Scene]:
         require_action_shape(starts, actions, 2)

@@ -5,11 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from raycascade.arrays import FloatArray
+from raycascade.arrays import Arrays, FloatArray
+from raycascade.sims.contract import Tasks
 
 GOALS = tuple(product((-0.5, 0.0, 0.5), repeat=2))
-# Every candidate but the first, which stays.
-MOVES = np.array([0.0, 1.0, 1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,21 @@ FAMILIES = {
 
 
 @dataclass(frozen=True)
-class GoalTasks:
+class GoalTasks(Tasks):
     constants: FloatArray
     """(tasks, 14): the goal, then the family's features."""
     features: FloatArray
     groups: tuple[str, ...]
     names: tuple[str, ...]
+    moves: FloatArray
+    """(states or 1, 1, candidates): 1 for each candidate that pushes."""
+
+    @property
+    def parameters(self) -> FloatArray:
+        return self.constants[None]
+
+    def at(self, rows: Arrays) -> "GoalTasks":
+        return replace(self, moves=np.sign(abs(rows["actions"][:, None]).max(axis=(3, 4))))
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         """With e = position − goal: sqrt(eᵀQe) + a|e|₁ + c·moved + p·max(0, position·u − t)."""
@@ -56,12 +64,11 @@ class GoalTasks:
         x, y = consequences[:, None, :, 0], consequences[:, None, :, 1]
         dx, dy = x - goal_x, y - goal_y
         distance = np.sqrt(xx * dx * dx + 2 * xy * dx * dy + yy * dy * dy) + a * (abs(dx) + abs(dy))
-        return distance + c * MOVES + p * np.maximum(0, x * ux + y * uy - t)
+        return distance + c * self.moves + p * np.maximum(0, x * ux + y * uy - t)
 
     def only(self, task: int) -> "GoalTasks":
-        return replace(
-            self, **{name: values[task : task + 1] for name, values in vars(self).items()}
-        )
+        parts = ("constants", "features", "groups", "names")
+        return replace(self, **{name: getattr(self, name)[task : task + 1] for name in parts})
 
 
 def goal_tasks() -> GoalTasks:
@@ -75,4 +82,5 @@ def goal_tasks() -> GoalTasks:
         features=np.hstack([constants, one_hot]).astype(np.float32),
         groups=tuple(family for _, family in tasks),
         names=tuple(f"{goal} {family}" for goal, family in tasks),
+        moves=np.array([[[0.0, 1.0, 1.0, 1.0, 1.0]]]),  # Of the world's own, the first stays.
     )

@@ -1,51 +1,56 @@
 """The PyBullet specification, and how its states become a predictor's inputs and targets."""
 
 from importlib.util import find_spec
-from typing import ClassVar, Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
-from raycascade.records import Record
 from raycascade.sims.bullet.tasks import goal_tasks
-from raycascade.sims.contract import Simulator, Tasks, Traits
+from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.shapes import circle
+from raycascade.sims.tasks import Task, listed_tasks
+from raycascade.sims.world import ActionSpace, Traits, World
 
-RADIUS, START_RANGE = 0.08, 0.42
+RADIUS, START_RANGE, TOP_SPEED = 0.08, 0.42, 5.0
 DIRECTIONS = np.array([(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0)])
 WALL_DISTANCE = 0.30
 WALL_HALF_EXTENTS = np.array([(0.04, 0.18, 0.08)] * 2 + [(0.18, 0.04, 0.08)] * 2)
 
 
-class Bullet(Record):
+class Bullet(World):
     """A state is the sphere's x, y and z, then a 1 for each direction that has a wall."""
 
-    traits: ClassVar[Traits] = Traits(
-        library="pybullet",
-        predictor="transformer",
-        regime=("horizon", "speed", "walls"),
-        state_size=7,
-        action_size=2,
-        consequence_size=2,
-        limit=(
-            "The PyBullet predictors are trained in one regime and are not told any other. "
-            "Routers are, so part of their gain may be knowing where the predictors are wrong."
-        ),
-    )
-
     name: Literal["bullet"] = "bullet"
-    version: Literal[1] = 1
     horizon: int = Field(default=36, ge=1, le=1000)
     """Steps of 1/60 s after the push."""
-    speed: float = Field(default=1.2, ge=0.01, le=5)
+    speed: float = Field(default=1.2, ge=0.01, le=TOP_SPEED)
     """The sphere's initial speed in m/s. A faster one could pass through a wall in one step."""
     walls: int = Field(default=2, ge=0, le=4)
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.starts:
+            raise ValueError("the bullet world starts from its reset: its walls follow the sphere")
+        return self
+
     @property
-    def candidate_count(self) -> int:
-        return 1 + len(DIRECTIONS)
+    def traits(self) -> Traits:
+        return Traits(
+            libraries=("pybullet",),
+            predictor="transformer",
+            regime=("horizon", "speed", "walls"),
+            state_size=7,
+            consequence_size=2,
+            actions=ActionSpace("velocity", (-TOP_SPEED,) * 2, (TOP_SPEED,) * 2, (self.speed,) * 2),
+            own_candidates=1 + len(DIRECTIONS),
+            limit=(
+                "The PyBullet predictors are trained in one regime and are not told any other. "
+                "Routers are, so part of their gain may be knowing where the predictors are wrong."
+            ),
+        )
 
     def require_installed(self) -> None:
         if find_spec("pybullet") is None:
@@ -61,6 +66,8 @@ class Bullet(Record):
         return BulletSimulator(self)
 
     def tasks(self) -> Tasks:
+        if self.goals:
+            return listed_tasks(self, [Task(name="goal", target="goal")])
         return goal_tasks()
 
     def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
@@ -69,7 +76,7 @@ class Bullet(Record):
 
     def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
         """The direction of the push. Its speed belongs to the regime."""
-        return actions[:, :, 0] / self.speed
+        return super().action_inputs(states, actions) / self.speed
 
     def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
         return [self._on_page(circle(consequence, RADIUS))]

@@ -2,7 +2,8 @@
 
 A state is (pusher x, pusher y, block x, block y, block angle), with the angle unwrapped.
 Poses do not restore a scene, because the solver also remembers contacts. A reset therefore builds
-the scene anew from its placement: the five numbers drawn for it, before the first physics step.
+the scene anew from its placement: the five numbers drawn for it, before the first physics step,
+and the pusher's velocity.
 The order of the calls below decides the last bits of the result. Never use fastmath here.
 """
 
@@ -34,7 +35,19 @@ def draw_placement(seed: int) -> tuple[float, ...]:
     rng = np.random.default_rng(seed)
     pusher = rng.integers(50, 450), rng.integers(50, 450)
     block = rng.integers(100, 400), rng.integers(100, 400)
-    return (*map(float, pusher + block), rng.uniform(-np.pi, np.pi))
+    return (*map(float, pusher + block), rng.uniform(-np.pi, np.pi), 0.0, 0.0)
+
+
+def placements_at(states: FloatArray) -> FloatArray:
+    """Placements that give these states, which may end with the pusher's velocity.
+
+    The block turns about its centre of gravity after it is placed, which moves its origin.
+    """
+    placements = np.zeros((len(states), 7))
+    placements[:, : states.shape[1]] = states
+    shift = BLOCK_CENTRE * (np.exp(1j * states[:, 4]) - 1)
+    placements[:, 2:4] += np.stack([shift.real, shift.imag], axis=1)
+    return placements
 
 
 @njit(cache=True)
@@ -70,6 +83,7 @@ def reset(placement: FloatArray) -> IntArray:
     cp.body_set_position(block, complex(placement[2], placement[3]))
     cp.body_set_angle(block, placement[4])
     cp.space_step(space, DT)
+    cp.body_set_velocity(pusher, complex(placement[5], placement[6]))
     return scene
 
 
@@ -89,11 +103,21 @@ def read_state(scene: IntArray) -> tuple[float, float, float, float, float]:
 
 
 @njit(cache=True, inline="always")
-def _steer(body: int, target_x: float, target_y: float) -> None:
+def _aim(body: int, actions: FloatArray, hold: int, reach: float, step: int) -> complex:
+    """The target that is set at `step`. With a `reach`, an action is relative to the pusher."""
+    action = actions[step // (hold * STEPS_PER_ACTION)]
+    if reach == 0:
+        return complex(action[0], action[1])
+    position = cp.body_position(body)
+    return complex(position.real + reach * action[0], position.imag + reach * action[1])
+
+
+@njit(cache=True, inline="always")
+def _steer(body: int, target: complex) -> None:
     """One step of the PD controller."""
     position, velocity = cp.body_position(body), cp.body_velocity(body)
-    x = STIFFNESS * (target_x - position.real) + DAMPING * (0.0 - velocity.real)
-    y = STIFFNESS * (target_y - position.imag) + DAMPING * (0.0 - velocity.imag)
+    x = STIFFNESS * (target.real - position.real) + DAMPING * (0.0 - velocity.real)
+    y = STIFFNESS * (target.imag - position.imag) + DAMPING * (0.0 - velocity.imag)
     cp.body_set_velocity(body, complex(velocity.real + x * DT, velocity.imag + y * DT))
 
 
@@ -122,7 +146,9 @@ def _touches_wall(origin: complex, rotation: complex) -> bool:
 
 
 @njit(cache=True)
-def _next_contact(scene: IntArray, targets: FloatArray, steps_per_target: int, step: int) -> int:
+def _next_contact(
+    scene: IntArray, actions: FloatArray, hold: int, reach: float, step: int, target: complex
+) -> int:
     """The first step from `step` on at which the block may move, or -1 if it never will.
 
     A block that nothing touches stops dead, since the space has zero damping. A scout body flies
@@ -136,9 +162,10 @@ def _next_contact(scene: IntArray, targets: FloatArray, steps_per_target: int, s
     scout = scene[SCOUT]
     cp.body_set_position(scout, position)
     cp.body_set_velocity(scout, cp.body_velocity(scene[PUSHER]))
-    for later in range(step, len(targets) * steps_per_target):
-        index = later // steps_per_target
-        _steer(scout, targets[index, 0], targets[index, 1])
+    for later in range(step, len(actions) * hold * STEPS_PER_ACTION):
+        if later % STEPS_PER_ACTION == 0:
+            target = _aim(scout, actions, hold, reach, later)
+        _steer(scout, target)
         cp.body_advance(scout, DT)
         if _touches_block(cp.body_position(scout), origin, rotation):
             return later
@@ -146,30 +173,48 @@ def _next_contact(scene: IntArray, targets: FloatArray, steps_per_target: int, s
 
 
 @njit(cache=True)
-def play(scene: IntArray, targets: FloatArray, hold: int) -> None:
-    """Track each of `targets` (n, 2) for `hold` actions. The scene can then be read, not played."""
-    steps_per_target = hold * STEPS_PER_ACTION
-    next_look = 0
-    for step in range(len(targets) * steps_per_target):
+def play(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
+    """Take each of `actions` (n, 2) `hold` times. The scene can then be read, not played."""
+    next_look, target = 0, 0j
+    for step in range(len(actions) * hold * STEPS_PER_ACTION):
         if step == next_look:
-            contact = _next_contact(scene, targets, steps_per_target, step)
+            contact = _next_contact(scene, actions, hold, reach, step, target)
             if contact < 0:
                 cp.body_set_position(scene[PUSHER], cp.body_position(scene[SCOUT]))
+                cp.body_set_velocity(scene[PUSHER], cp.body_velocity(scene[SCOUT]))
                 return
             next_look = contact + STEPS_PER_ACTION
-        index = step // steps_per_target
-        _steer(scene[PUSHER], targets[index, 0], targets[index, 1])
+        if step % STEPS_PER_ACTION == 0:
+            target = _aim(scene[PUSHER], actions, hold, reach, step)
+        _steer(scene[PUSHER], target)
         cp.space_step(scene[SPACE], DT)
 
 
 @njit(cache=True, nogil=True)
-def final_states(placements: FloatArray, actions: FloatArray, hold: int) -> FloatArray:
-    """(n, 5) placements and (n, candidates, length, 2) actions -> (n, candidates, 5) states."""
-    states = np.empty((actions.shape[0], actions.shape[1], 5))
+def final_states(
+    placements: FloatArray, actions: FloatArray, hold: int, reach: float
+) -> FloatArray:
+    """(n, 7), (n, candidates, length, 2) -> (n, candidates, 7): states and pusher velocities."""
+    states = np.empty((actions.shape[0], actions.shape[1], 7))
     for i in range(actions.shape[0]):
         for candidate in range(actions.shape[1]):
             scene = reset(placements[i])
-            play(scene, actions[i, candidate], hold)
-            states[i, candidate] = read_state(scene)
+            play(scene, actions[i, candidate], hold, reach)
+            velocity = cp.body_velocity(scene[PUSHER])
+            states[i, candidate, :5] = read_state(scene)
+            states[i, candidate, 5:] = velocity.real, velocity.imag
             free(scene)
     return states
+
+
+@njit(cache=True)
+def distance_to_block(state: FloatArray, direction: complex) -> int:
+    """Pixels that the pusher would travel in a straight line before it touches the block."""
+    rotation = complex(math.cos(state[4]), math.sin(state[4]))
+    pusher, origin = complex(state[0], state[1]), complex(state[2], state[3])
+    distance = 0
+    while distance < 2 * HIGH and not _touches_block(
+        pusher + distance * direction, origin, rotation
+    ):
+        distance += 1
+    return distance

@@ -1,57 +1,94 @@
 """PushT under the Simulator contract."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from raycascade.arrays import FloatArray, Images, IntArray
-from raycascade.sims.contract import Starts, require_action_shape
+from raycascade.errors import RaycascadeError
+from raycascade.sims.contract import Simulator, Starts, require_action_shape
 from raycascade.sims.pusht import chipmunk, physics
+from raycascade.sims.pusht.approach import approach_moves
+from raycascade.sims.pusht.geometry import FRAME_SIZE
 from raycascade.sims.pusht.render import Painter, crop
-from raycascade.sims.pusht.world import PushT
+from raycascade.sims.pusht.world import FOLLOWING, REACH, PushT
+from raycascade.sims.scenario import HISTORY, generators
 
 TARGET_RANGE = (5.0, 507.0)
 
 
-def _compiled_layout(array: FloatArray) -> FloatArray:
+def _compiled_layout(array: NDArray[Any]) -> FloatArray:
     """One memory layout, so that the kernels are compiled once."""
     return np.array(array, np.float64, order="C")
 
 
-class PushTSimulator:
-    libraries: tuple[str, ...] = ("pymunk", "pygame")
+class PushTSimulator(Simulator):
+    libraries = ("pymunk", "pygame")
 
     def __init__(self, world: PushT) -> None:
         self._world = world
+        self._control = world.hold, REACH if world.control == "relative" else 0.0
         self._painter = Painter()
 
     def checkpoint(self, seeds: IntArray) -> Starts:
-        placements = np.array([physics.draw_placement(seed) for seed in seeds.tolist()])
-        no_actions = np.empty((len(seeds), 1, 0, 2))
-        return Starts(physics.final_states(placements, no_actions, 0)[:, 0], placements)
+        return self._starts(np.array([physics.draw_placement(seed) for seed in seeds.tolist()]))
+
+    def place(self, states: FloatArray) -> Starts:
+        if states.shape[1] not in (5, 7) or (abs(states[:, :4] - 256) > FRAME_SIZE).any():
+            raise RaycascadeError(
+                "A PushT state is the pusher's x and y, the block's x, y and angle, and optionally "
+                "the pusher's velocity, in pixels of a 512-pixel frame."
+            )
+        return self._starts(physics.placements_at(states))
 
     def candidates(self, starts: Starts) -> FloatArray:
         targets = starts.states[:, None, 2:4] + np.array(self._world.offsets)
         return np.clip(targets, *TARGET_RANGE)[:, :, None]
 
+    def approach(self, starts: Starts, seeds: IntArray, steps: int) -> FloatArray:
+        each = zip(starts.states, generators(seeds, HISTORY), strict=True)
+        moves = np.stack([approach_moves(state, rng, steps) for state, rng in each])
+        if self._world.control == "relative":
+            return np.clip(moves / (FOLLOWING * REACH * self._world.hold), -1, 1)
+        return np.clip(starts.states[:, None, :2] + moves.cumsum(axis=1), *TARGET_RANGE)
+
     def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
-        require_action_shape(starts, actions, 2)
-        return physics.final_states(
-            _compiled_layout(starts.checkpoints), _compiled_layout(actions), self._world.hold
-        )
+        return self._finals(starts, actions)[..., :5].copy()
+
+    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+        return self._finals(starts, actions)[..., [[0, 1], [5, 6]]]
+
+    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+        for checkpoint, sequences in zip(starts.checkpoints, starts.whole(actions), strict=True):
+            yield from (self.frame(checkpoint, sequence) for sequence in sequences)
 
     def observe(self, starts: Starts, actions: FloatArray) -> Images:
         side = self._world.crop
         views = np.empty((*actions.shape[:2], side, side, 3), np.uint8)
-        for i, candidate in np.ndindex(actions.shape[:2]):
-            frame = self.frame(starts.checkpoints[i], actions[i, candidate])
-            crop(frame, starts.states[i, 2:4], views[i, candidate])
+        for place, frame in zip(
+            np.ndindex(actions.shape[:2]), self.frames(starts, actions), strict=True
+        ):
+            crop(frame, starts.states[place[0], 2:4], views[place])
         return views
 
-    def frame(self, checkpoint: FloatArray, targets: FloatArray) -> Images:
-        """The whole 512-pixel frame after `targets` (length, 2). The next call overwrites it."""
+    def frame(self, checkpoint: FloatArray, actions: FloatArray) -> Images:
+        """The whole 512-pixel frame after `actions` (length, 2). The next call overwrites it."""
         scene = physics.reset(_compiled_layout(checkpoint))
         try:
-            physics.play(scene, _compiled_layout(targets), self._world.hold)
+            physics.play(scene, _compiled_layout(actions), *self._control)
             contacts = chipmunk.contact_marks(int(scene[physics.SPACE]))
             return self._painter.paint(physics.read_state(scene), contacts)
         finally:
             physics.free(scene)
+
+    def _starts(self, placements: FloatArray) -> Starts:
+        no_actions = np.empty((len(placements), 1, 0, 2))
+        states = physics.final_states(placements, no_actions, *self._control)
+        return Starts(states[:, 0, :5].copy(), placements)
+
+    def _finals(self, starts: Starts, actions: FloatArray) -> FloatArray:
+        require_action_shape(starts, actions, 2)
+        inputs = map(_compiled_layout, (starts.checkpoints, starts.whole(actions)))
+        return physics.final_states(*inputs, *self._control)

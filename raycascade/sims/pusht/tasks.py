@@ -1,4 +1,4 @@
-"""The paper's 39 PushT tasks: 13 target consequences under 3 weightings."""
+"""The paper's 39 PushT tasks, 13 target consequences under 3 weightings, and two for goals."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 
 from raycascade.arrays import FloatArray
+from raycascade.sims.contract import Tasks
+from raycascade.sims.tasks import Task
 
 TARGETS = (
     (0, 0, 0),
@@ -17,16 +19,25 @@ TARGETS = (
     (-0.08, 0, -0.15),
 )
 WEIGHTINGS = {"balanced": (1, 1, 1), "position": (1, 1, 0.1), "orientation": (0.25, 0.25, 2)}
+# 20° weighs about as much as 20 pixels, as in the usual success rule.
+GOAL_TASKS = (
+    Task(name="block", target="goal", weights=(1, 1, 0.125, 0, 0)),
+    Task(name="block_pusher", target="goal", weights=(1, 1, 0.125, 1, 1)),
+)
 
 
 @dataclass(frozen=True)
-class TargetTasks:
+class TargetTasks(Tasks):
     targets: FloatArray
     shares: FloatArray
     """The weights, scaled to sum to one."""
     features: FloatArray
     groups: tuple[str, ...]
     names: tuple[str, ...]
+
+    @property
+    def parameters(self) -> FloatArray:
+        return np.hstack([self.targets, self.shares])[None]
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         """sqrt(Σ w (consequence − target)² / Σ w), as (states, tasks, candidates)."""

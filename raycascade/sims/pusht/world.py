@@ -1,52 +1,63 @@
 """The PushT specification, and how its states become a predictor's inputs and targets."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from raycascade.arrays import FloatArray
-from raycascade.records import Record
-from raycascade.sims.contract import Simulator, Tasks, Traits
+from raycascade.records import unless_set
+from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines
-from raycascade.sims.pusht.tasks import paper_tasks
+from raycascade.sims.pusht.tasks import GOAL_TASKS, paper_tasks
 from raycascade.sims.shapes import circle
+from raycascade.sims.tasks import listed_tasks
+from raycascade.sims.world import ActionSpace, Traits, World
 
 CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
+REACH = 100.0
+# The share of the way to its target that a pusher at full speed covers in one step.
+FOLLOWING = 0.39
+# Lowest, highest and typical. Relative actions are as in DINO-WM's and stable-worldmodel's data.
+ACTION_RANGES = {"absolute": (0.0, 512.0, 80.0), "relative": (-1.0, 1.0, 0.2)}
 
 
-class PushT(Record):
-    traits: ClassVar[Traits] = Traits(
-        library="pymunk",
-        predictor="mlp",
-        regime=(),
-        state_size=5,
-        action_size=2,
-        consequence_size=3,
-        limit=(
-            "The PushT crop is centred on the true block position, and the first candidate is that "
-            "position: the models get that much simulator state through their inputs."
-        ),
-    )
-
+class PushT(World):
     name: Literal["pusht"] = "pusht"
-    version: Literal[1] = 1
     offsets: tuple[tuple[float, float], ...] = Field(
         default=PAPER_OFFSETS, min_length=2, max_length=64
     )
-    """Each candidate's target, in pixels from the block's position."""
+    """The targets of its own candidates, in pixels from the block's position."""
     hold: int = Field(default=30, ge=1, le=1000)
-    """Environment steps for which the pusher tracks each target."""
+    """Environment steps for which each action is held."""
     crop: int = Field(default=320, ge=16, le=FRAME_SIZE)
     """Side of the encoder's view, which is centred on the block's starting position."""
+    control: Literal["absolute", "relative"] = unless_set("absolute")
+    """An action is the pusher's target, or that minus the pusher's position, in 100 pixels."""
 
     @property
-    def candidate_count(self) -> int:
-        return len(self.offsets)
+    def traits(self) -> Traits:
+        low, high, typical = ((value, value) for value in ACTION_RANGES[self.control])
+        limit = "The PushT crop is centred on the true block position"
+        if self.control == "absolute":
+            centre = "the candidates lie around" if self.candidates else "the first candidate is"
+            limit += f", and {centre} that position"
+        return Traits(
+            libraries=("pymunk",),
+            predictor="mlp",
+            regime=(),
+            state_size=5,
+            consequence_size=5 if self.goals else 3,
+            actions=ActionSpace(self.control, low, high, typical, self.hold),
+            own_candidates=len(self.offsets) if self.control == "absolute" else 0,
+            limit=f"{limit}: the models get that much simulator state through their inputs.",
+            angles=(2,),
+        )
 
-    def require_installed(self) -> None:
-        """pymunk comes with raycascade."""
+    @property
+    def work(self) -> float:
+        return super().work * self.hold / 30
 
     def simulator(self) -> Simulator:
         # Reading a bank needs no physics or graphics library.
@@ -55,21 +66,42 @@ class PushT(Record):
         return PushTSimulator(self)
 
     def tasks(self) -> Tasks:
-        return paper_tasks()
+        return listed_tasks(self, GOAL_TASKS) if self.goals else paper_tasks()
+
+    def anchor(self, states: FloatArray) -> FloatArray:
+        return states[:, 2:4] if self.control == "absolute" else super().anchor(states)
+
+    def confined(self, states: FloatArray, actions: FloatArray, repeat: int) -> FloatArray:
+        """No wall stops the pusher, so a move that would take it out of view is reversed."""
+        if self.control == "absolute":
+            return actions
+        gain, actions = FOLLOWING * REACH * self.hold * repeat, actions.copy()
+        place = states[:, None, :2] - FRAME_SIZE / 2
+        for action in np.moveaxis(actions, 2, 0):
+            beyond = abs(place + gain * action) > FRAME_SIZE / 2 - PUSHER_RADIUS
+            action[beyond & (action * place > 0)] *= -1
+            place = place + gain * action
+        return actions
 
     def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
-        """The block's (Δx / 512, Δy / 512, Δangle / π), with the angle wrapped to [−π, π)."""
-        change = outcomes[..., 2:] - states[:, None, 2:]
-        change[..., 2] = (change[..., 2] + np.pi) % (2 * np.pi) - np.pi
-        return change / CONSEQUENCE_UNITS
+        """The block's (Δx / 512, Δy / 512, Δangle / π), with the angle wrapped to [−π, π).
+
+        With goals, the pusher's (Δx / 512, Δy / 512) follow.
+        """
+        change = outcomes - states[:, None]
+        change[..., 4] = (change[..., 4] + np.pi) % (2 * np.pi) - np.pi
+        block = change[..., 2:] / CONSEQUENCE_UNITS
+        return np.dstack([block, change[..., :2] / FRAME_SIZE]) if self.goals else block
 
     def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
-        """(target − pusher position) / 512, for each target of the sequence."""
+        """(target − pusher position) / 512 for each target, or relative actions as they are."""
+        if self.control == "relative":
+            return super().action_inputs(states, actions)
         relative = (actions - states[:, None, None, :2]) / FRAME_SIZE
         return relative.reshape(*actions.shape[:2], -1)
 
     def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
-        pose = state[2:] + consequence * CONSEQUENCE_UNITS
+        pose = state[2:] + consequence[:3] * CONSEQUENCE_UNITS
         bar, stem = np.array(block_outlines(*pose)) / FRAME_SIZE
         return [np.array([*bar[:3], stem[1], stem[2], stem[3], stem[0], bar[3]])]
 

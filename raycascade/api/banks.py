@@ -1,0 +1,173 @@
+"""Building banks, and opening them in other libraries."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from raycascade.api.sessions import Place, Resources, cluster_for, location
+from raycascade.arrays import Arrays
+from raycascade.banks import bank
+from raycascade.banks.manifest import Encode
+from raycascade.banks.writer import existing_manifest
+from raycascade.errors import RaycascadeError
+from raycascade.models.encoder_spec import DINOV2, Precision, load_weights
+from raycascade.sims.contract import Tasks
+from raycascade.sims.frames import Filter
+from raycascade.sims.requests import make_world
+from raycascade.sims.tasks import tasks_for
+from raycascade.specs import split_spec
+from raycascade.studies.files import load_tasks
+
+if TYPE_CHECKING:
+    import polars
+    import torch.utils.data
+
+    from raycascade.models.live.query import Query
+
+TaskList = Sequence[Any] | str | Path | None
+"""Tables, loss functions or their SPECs; or a TOML file that has `tasks`. None is the world's."""
+
+
+class Bank(bank.Bank):
+    """A finished bank. Every shard is checked against its hash as it is read."""
+
+    def __init__(self, folder: Place) -> None:
+        super().__init__(location(folder))
+
+    def __len__(self) -> int:
+        return self.manifest.states
+
+    def __repr__(self) -> str:
+        world = self.manifest.world
+        return f"<Bank {self.folder}: {len(self):,} states, {world.candidate_count} candidates>"
+
+    def tasks(self, tasks: TaskList = None) -> Tasks:
+        return tasks_for(self.manifest.world, load_tasks(tasks))
+
+    def query(self, states: int = 8) -> "Query":
+        """The first states as a model is asked about them, to try one out in this process."""
+        from raycascade.models.live.query import Query
+        from raycascade.models.live.scene import Scene
+
+        return Query(Scene(self.manifest.world, self.head(states)))
+
+    def to_numpy(self, columns: Sequence[str] | None = None) -> Arrays:
+        """The stored columns and `consequences`, or those that are named."""
+        stored = None if columns is None else [*{"state", "outcomes", *columns}]
+        rows = self.read(stored)
+        rows["consequences"] = self.manifest.world.consequences(rows["state"], rows["outcomes"])
+        self._require_columns(columns)
+        return {name: rows[name] for name in columns or rows}
+
+    def to_polars(self, columns: Sequence[str] | None = None) -> "polars.DataFrame":
+        import polars
+
+        return polars.DataFrame(self.to_numpy(columns))
+
+    def to_torch(
+        self, size: int | None = None, filter: Filter = "bilinear"
+    ) -> "torch.utils.data.Dataset[dict[str, torch.Tensor]]":
+        """One item per state. With a `size`, each also has its `frames`, rendered on demand."""
+        from raycascade.models.dataset import BankDataset
+
+        return BankDataset(self.manifest.world, self.to_numpy(), size, filter)
+
+    def to_ray(self, columns: Sequence[str] | None = None) -> Any:
+        """A lazy Ray Dataset. The workers must be able to read the bank's folder."""
+        from raycascade.engine.datasets import as_ray_dataset
+
+        self._require_columns(columns)
+        return as_ray_dataset(self, columns)
+
+    def export(
+        self,
+        out: Place,
+        *,
+        size: int = 224,
+        filter: Filter = "bilinear",
+        past: int = 0,
+        every: int | None = None,
+        outcomes: bool = False,
+        tasks: TaskList = None,
+        **resources: Unpack[Resources],
+    ) -> None:
+        """Queries as .npz, for a model elsewhere; or with `outcomes`, frames for training."""
+        from raycascade.evaluation.export import Content, export_bank
+
+        wanted = {
+            "size": size,
+            "filter": filter,
+            "past": past,
+            "every": every,
+            "outcomes": outcomes,
+        }
+        content = Content.parse(wanted, "Cannot export this bank")
+        with cluster_for(resources, wants_gpus=False) as cluster:
+            export_bank(cluster, self, location(out), content, self.tasks(tasks))
+
+    def _require_columns(self, columns: Sequence[str] | None) -> None:
+        known = [*self.head(1), "consequences"]
+        if unknown := [name for name in columns or () if name not in known]:
+            raise RaycascadeError(
+                f"{self.folder} has no '{unknown[0]}'. It has {', '.join(known)}."
+            )
+
+
+def build_bank(
+    out: Place,
+    env: Any,
+    states: int | None = None,
+    *,
+    starts: Any = None,
+    candidates: Any = None,
+    goals: bool | None = None,
+    settings: Mapping[str, Any] | None = None,
+    first_seed: int | None = None,
+    encode: Encode | None = None,
+    encoder: str | None = None,
+    precision: Precision | None = None,
+    weights: Path | str | None = None,
+    shard_size: int | None = None,
+    **resources: Unpack[Resources],
+) -> Bank:
+    """Build, resume or open a bank. `env` is a world's name, `gym:ID`, a SPEC or a class."""
+    chosen = {"starts": starts, "candidates": candidates, "goals": goals, **(settings or {})}
+    world, given = make_world(env, chosen, "Cannot build this bank")
+    world.require_installed()
+    rows = min(map(len, given.values()), default=None)
+    if (states := rows if states is None else states) is None:
+        raise RaycascadeError("Give the number of states.")
+    if rows and states > rows:
+        raise RaycascadeError(
+            f"The file of starts has {rows:,} rows, too few for {states:,} states."
+        )
+    if encode is None:
+        # Other worlds are for models that bring their own encoder.
+        is_papers = isinstance(env, str) and split_spec(env)[0] in ("pusht", "bullet")
+        encode = "current" if is_papers or encoder else "none"
+    if encoder and encode == "none":
+        raise RaycascadeError(f"The encoder {encoder} would have nothing to encode.")
+
+    from raycascade.studies.banking import build_banks, request_bank
+
+    folder = location(out)
+    old = existing_manifest(folder)
+    name = encoder or (old.encoder.name if old and old.encoder else DINOV2)
+    loaded = None if encode == "none" else load_weights(Path(weights) if weights else None, name)
+    with cluster_for(resources, wants_gpus=bool(loaded)) as cluster:
+        spec = request_bank(
+            folder,
+            cluster,
+            world,
+            states,
+            encode,
+            loaded,
+            first_seed=first_seed,
+            shard_size=shard_size,
+            precision=precision,
+        )
+        build_banks(cluster, {folder: spec}, loaded, "Bank", given)
+    built = Bank(folder)
+    if old and old.complete:
+        built.require_intact()
+    return built

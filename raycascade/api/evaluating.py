@@ -1,0 +1,73 @@
+"""Evaluating models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from raycascade.api.banks import Bank, TaskList
+from raycascade.api.sessions import Place, Resources, cluster_for, location
+from raycascade.errors import RaycascadeError
+from raycascade.evaluation.evaluation import (
+    Resampling,
+    evaluate_models,
+    open_folder,
+    require_sound,
+)
+from raycascade.evaluation.exchange import Brought
+from raycascade.models.live.contract import ModelSpec
+
+
+def evaluate(
+    bank: Bank | Place,
+    models: Mapping[str, Any] | Sequence[Any],
+    *,
+    out: Place | None = None,
+    tasks: TaskList = None,
+    trained_on: Bank | Place | Sequence[Bank | Place] = (),
+    methods: Mapping[str, str] | None = None,
+    draws: int = 10_000,
+    level: float = 0.95,
+    seed: int = 0,
+    **resources: Unpack[Resources],
+) -> dict[str, Any]:
+    """What `raycascade eval --json` prints. With `out`, the report is written there too.
+
+    A model is a SPEC, a class, a factory, an object, or an .npz file of predictions. `models` may
+    give each a label, and `methods` may give each label a method.
+    """
+    opened = _opened(bank)
+    labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
+    specs = [_named(model, label) for label, model in labelled]
+    if strangers := set(methods or ()) - {spec.label for spec in specs}:
+        raise RaycascadeError(f"methods: no model has the label '{min(strangers)}'.")
+    specs = [
+        spec.parse(dict(spec) | {"method": (methods or {}).get(spec.label, spec.method)}, "methods")
+        for spec in specs
+    ]
+    plan = Resampling.parse({"draws": draws, "level": level, "seed": seed}, "Cannot evaluate")
+    training, chosen = [_opened(each) for each in _many(trained_on)], opened.tasks(tasks)
+    require_sound(opened, specs, training, plan)
+    with open_folder(None if out is None else location(out), opened) as folder:
+        with cluster_for(resources, wants_gpus=False) as cluster:
+            result = evaluate_models(cluster, opened, specs, chosen, training, plan, folder)
+        if out is not None:
+            from raycascade.report.evaluation_page import write_evaluation
+
+            write_evaluation(folder, result)
+    return result
+
+
+def _many(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _opened(bank: Bank | Place) -> Bank:
+    return bank if isinstance(bank, Bank) else Bank(bank)
+
+
+def _named(model: Any, label: str | None) -> ModelSpec | Brought:
+    settings = {} if label is None else {"label": str(label)}
+    if isinstance(model, os.PathLike):
+        model = os.fspath(model)
+    brought = isinstance(model, str) and Brought.of(model, settings)
+    return brought or ModelSpec.of(model, settings)

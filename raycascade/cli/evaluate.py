@@ -1,0 +1,76 @@
+"""raycascade eval and check."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from raycascade.cli import options
+
+if TYPE_CHECKING:
+    from raycascade.api.sessions import Resources
+    from raycascade.storage.files import Location
+
+
+@click.command("eval")
+@click.argument("bank", type=options.EXISTING_FOLDER)
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    required=True,
+    metavar="SPEC",
+    help="[LABEL=]file.py:name or package.module:name, then any ,method=NAME,code=FOLDER and "
+    ",argument=value. Or an .npz file of predictions, or a folder of them.",
+)
+@click.option(
+    "--out", type=options.FOLDER, help="A folder for the report. It makes work resumable."
+)
+@click.option(
+    "--trained-on",
+    type=options.EXISTING_FOLDER,
+    multiple=True,
+    help="A bank that the models learnt from, and that must share no state with BANK.",
+)
+@options.tasks_option
+@click.option("--draws", default=10_000, show_default=True, help="Of the bootstrap.")
+@click.option("--level", default=0.95, show_default=True, help="Of the intervals.")
+@click.option("--seed", default=0, show_default=True, help="Of the bootstrap.")
+@options.json_option
+@options.cluster_options("address", "workers", "gpus", "model_gpu", "timeout", "patience")
+def evaluate(
+    bank: "Location",
+    models: tuple[str, ...],
+    out: "Location | None",
+    as_json: bool,
+    request: "Resources",
+    **settings: Any,
+) -> None:
+    """Measure your own models by their decisions on BANK."""
+    from raycascade.api import evaluating
+    from raycascade.report import evaluation
+    from raycascade.report.terminal import print_lines, print_table
+
+    result = evaluating.evaluate(bank, models, out=out, **settings, **request)
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+        return
+    for table in evaluation.main_tables(result).values():
+        print_table(table)
+    where = f"Report: {out / 'report.html'}" if out else "Give --out DIR for the full report."
+    print_lines(["", *evaluation.findings(result), "", where])
+
+
+@click.command()
+@click.argument("env", metavar="SPEC")
+@click.option("--states", type=click.IntRange(2, 1000), default=6, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0, 2**62), default=0, show_default=True)
+@options.starts_option
+@options.candidates_option
+def check(env: str, states: int, first_seed: int, **settings: Any) -> None:
+    """Test a simulator for exact resets. SPEC is anything that --env takes."""
+    from raycascade.api.checking import findings
+
+    for start, finding in findings(env, settings, states, first_seed):
+        finding.require_passed(start)
+        click.echo(f"ok: from {start}, {finding.test}")

@@ -1,0 +1,1 @@
+"""Measuring users' models on a bank, beside baselines."""

@@ -1,0 +1,103 @@
+"""Ways to choose without a world model. Each gives a loss per (state, task, candidate)."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate, take
+from raycascade.models.dense import standardisation
+from raycascade.routing.ledger import regret
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
+
+FOLDS = 5
+FEATURES, TRAINING_ROLLOUTS, FEWEST_STATES = 256, 30_000, 100
+PENALTIES = 10.0 ** np.arange(-1, 6)
+
+
+def outcome_losses(world: World, tasks: Tasks, rows: Arrays) -> FloatArray:
+    return tasks.at(rows).losses(world.consequences(rows["state"], rows["outcomes"]))
+
+
+class Baselines:
+    def __init__(self, world: World, tasks: Tasks, shards: Iterable[Arrays]) -> None:
+        wanted = max(FEWEST_STATES, TRAINING_ROLLOUTS // world.candidate_count)
+        self.best_constant = np.zeros((len(tasks), world.candidate_count))
+        """The bank's own totals: for each task, the candidate that was best in hindsight."""
+        sample = []
+        for rows in shards:
+            self.best_constant += outcome_losses(world, tasks, rows).sum(axis=0)
+            if wanted > 0:
+                sample.append(take(rows, slice(wanted)))
+                wanted -= len(rows["seed"])
+        self.actions_only = ActionsOnly(world, tasks, concatenate(sample))
+
+
+class ActionsOnly:
+    """Ridge regression on random ReLU features of a state's candidates, and nothing else.
+
+    Each state is predicted by a fit that left its fold out. One fit gives losses, and another
+    consequences, which can be compared with a goal. Each task takes the one that decides better.
+    """
+
+    def __init__(self, world: World, tasks: Tasks, rows: Arrays) -> None:
+        self._world, self._tasks = world, tasks
+        inputs = self._inputs(rows)
+        self._centre, self._scale = standardisation(inputs.reshape(-1, size := inputs.shape[-1]))
+        rng = np.random.default_rng(0)
+        draw = partial(rng.normal, 0, size**-0.5, (size, FEATURES))
+        self._linear = np.eye(size) if size <= FEATURES else draw()
+        self._weight, self._bias = draw(), rng.normal(size=FEATURES)
+
+        consequences = world.consequences(rows["state"], rows["outcomes"])
+        losses = tasks.at(rows).losses(consequences)
+        centred = (losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)
+        self._fits = _cross_fits(
+            self._features(rows), [centred, consequences], rows["seed"] % FOLDS
+        )
+        direct, indirect = (regret(each, losses).mean(axis=0) for each in self._both(rows))
+        self._direct = direct <= indirect
+
+    def __call__(self, rows: Arrays) -> FloatArray:
+        return np.where(self._direct[:, None], *self._both(rows))
+
+    def _both(self, rows: Arrays) -> tuple[FloatArray, FloatArray]:
+        features, folds = self._features(rows), rows["seed"] % FOLDS
+        predicted = np.empty((*features.shape[:2], self._fits.shape[-1]))
+        for fold, fit in enumerate(self._fits):
+            predicted[folds == fold] = np.tensordot(features[folds == fold], fit, 1)
+        losses, consequences = np.dsplit(predicted, [len(self._tasks)])
+        return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
+
+    def _inputs(self, rows: Arrays) -> FloatArray:
+        inputs = self._world.action_inputs(rows["state"], rows["actions"])
+        return np.dstack([inputs, inputs - inputs.mean(axis=1, keepdims=True)])
+
+    def _features(self, rows: Arrays) -> FloatArray:
+        inputs = self._inputs(rows)
+        flat = (inputs.reshape(-1, inputs.shape[-1]) - self._centre) / self._scale
+        hidden = np.maximum(0, flat @ self._weight + self._bias)
+        # A large constant escapes the penalty, as an intercept should.
+        joined = np.hstack([np.full((len(flat), 1), 100.0), flat @ self._linear, hidden])
+        return joined.reshape(*inputs.shape[:2], -1)
+
+
+def _cross_fits(features: FloatArray, targets: list[FloatArray], folds: IntArray) -> FloatArray:
+    """(folds, features, outputs), each without its fold. Each target gets its own penalty."""
+
+    def rows_of(array: FloatArray, fold: int) -> FloatArray:
+        return array[folds == fold].reshape(-1, array.shape[-1])
+
+    inputs = [rows_of(features, fold) for fold in range(FOLDS)]
+    grams = np.array([x.T @ x for x in inputs])
+    values, vectors = np.linalg.eigh(grams.sum(axis=0) - grams)
+
+    def best_fit(target: FloatArray) -> FloatArray:
+        moments = np.array([x.T @ rows_of(target, fold) for fold, x in enumerate(inputs)])
+        rotated = vectors.swapaxes(1, 2) @ (moments.sum(axis=0) - moments)
+        fits = [vectors @ (rotated / (values[..., None] + penalty)) for penalty in PENALTIES]
+        # The held-out squared error, but for a constant.
+        return min(fits, key=lambda fit: (fit * (grams @ fit - 2 * moments)).sum())
+
+    return np.dstack([best_fit(target) for target in targets])

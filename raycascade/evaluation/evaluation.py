@@ -1,0 +1,122 @@
+"""An evaluation from its request to its numbers."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import PHYSICAL_COLUMNS, to_parquet
+from raycascade.engine.cluster import Cluster
+from raycascade.errors import RaycascadeError
+from raycascade.evaluation.baselines import Baselines
+from raycascade.evaluation.exchange import Brought
+from raycascade.evaluation.live import run_live
+from raycascade.evaluation.measures import measure, state_table, summarise
+from raycascade.evaluation.overlap import require_apart
+from raycascade.models.live.contract import ModelSpec
+from raycascade.records import FORMAT_VERSION, Document, Record, Sha256
+from raycascade.sims.contract import Tasks
+from raycascade.software import software
+from raycascade.stats.bootstrap import fewest_draws
+from raycascade.storage.files import Location, is_vacant, locked, write_atomically
+
+EVALUATION_NAME = "eval.json"
+MAX_MODELS = 100
+LIMITS = (
+    "Intervals resample whole states, and are conditional on these tasks and checkpoints. They are "
+    "not adjusted for the number of comparisons.",
+    "Regret is relative to the best candidate, in a simulator. It says nothing about closed-loop "
+    "control or robots.",
+    "Latency is the median of calls on one state, one task and all its candidates, on one thread. "
+    "It leaves out rendering, and the encoder behind any stored features.",
+)
+
+
+class Resampling(Record):
+    draws: int = Field(default=10_000, ge=100, le=200_000)
+    level: float = Field(default=0.95, gt=0.5, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**62)
+
+
+class Evaluation(Document):
+    """Marks a folder as the evaluations of one bank."""
+
+    bank: Sha256
+
+
+@contextmanager
+def open_folder(out: Location | None, bank: Bank) -> Iterator[Location]:
+    if out is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch)
+        return
+    marker = out / EVALUATION_NAME
+    if not is_vacant(out):
+        if not marker.is_file():
+            raise RaycascadeError(f"{out} holds other files. Choose a new folder.")
+        if Evaluation.load(marker).bank != bank.content_digest:
+            raise RaycascadeError(
+                f"{out} holds an evaluation on another bank. Choose a new folder."
+            )
+    with locked(out):
+        Evaluation(bank=bank.content_digest).save(marker)
+        yield out
+
+
+def require_sound(
+    bank: Bank, models: Sequence[ModelSpec | Brought], trained_on: Sequence[Bank], plan: Resampling
+) -> None:
+    """Everything that can be refused before any work."""
+    if not 1 <= len(models) <= MAX_MODELS:
+        raise RaycascadeError(f"Give from 1 to {MAX_MODELS} models, not {len(models)}.")
+    ((label, count),) = Counter(model.label for model in models).most_common(1)
+    if count > 1:
+        raise RaycascadeError(
+            f"{count} models have the label '{label}'. Give each one: LABEL=SPEC."
+        )
+    if bank.manifest.states < 2:
+        raise RaycascadeError(f"{bank.folder} has one state, and an interval needs more.")
+    if plan.draws < (least := fewest_draws(plan.level, 1)):
+        raise RaycascadeError(f"A level of {plan.level} needs {least:,} draws or more.")
+    for training in trained_on:
+        require_apart(bank, training)
+
+
+def evaluate_models(
+    cluster: Cluster,
+    bank: Bank,
+    models: Sequence[ModelSpec | Brought],
+    tasks: Tasks,
+    trained_on: Sequence[Bank],
+    plan: Resampling,
+    folder: Location,
+) -> dict[str, Any]:
+    manifest, world = bank.manifest, bank.manifest.world
+    # First whatever is quick to fail: files, and the tasks' own code.
+    brought = {m.label: m.read(manifest, tasks) for m in models if isinstance(m, Brought)}
+    baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS))
+    entrants = [
+        brought[m.label] if isinstance(m, Brought) else run_live(cluster, bank, m, tasks, folder)
+        for m in models
+    ]
+    states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), entrants, baselines)
+    write_atomically(folder / "states.parquet", to_parquet(state_table(states)))
+    return {
+        "format_version": FORMAT_VERSION,
+        **summarise(states, entrants, plan.draws, plan.level, plan.seed),
+        "states": manifest.states,
+        "candidates": world.candidate_count,
+        "tasks": list(tasks.names),
+        **plan.model_dump(),
+        "bank": manifest.model_dump(
+            mode="json", include={"world", "first_seed", "outcome_digest", "feature_digest"}
+        ),
+        "trained_on": [each.manifest.outcome_digest for each in trained_on],
+        "software": software(),
+        "limits": [*LIMITS, world.traits.limit],
+    }

@@ -1,0 +1,89 @@
+"""Running a live model over a bank, and keeping its outputs shard by shard."""
+
+from itertools import count
+
+import numpy as np
+
+from raycascade.arrays import Arrays
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import from_parquet
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.hosting import TIMED_STATES, Host
+from raycascade.errors import RaycascadeError
+from raycascade.evaluation.entrant import Entrant
+from raycascade.models.live.contract import ModelSpec
+from raycascade.models.live.trial import Profile
+from raycascade.progress import track
+from raycascade.records import digest
+from raycascade.sims.contract import Tasks
+from raycascade.storage.files import Location, overlapped
+from raycascade.studies.store import SHORT, Store
+
+
+class Shelf:
+    """One model's stored outputs. Any change to the model gives another shelf."""
+
+    def __init__(self, folder: Location, identity: object, profile: Profile) -> None:
+        for generation in count():
+            self._key = digest(identity, generation)
+            self._store = Store(folder, f"outputs/{self._key[:SHORT]}")
+            stored = self.get("trial")
+            # Hashes cannot see into every model, but its answers show a change.
+            if stored and profile.agrees_with(stored["outputs"]):
+                return
+            if not stored and self._store.is_empty:
+                self.put("trial", {"outputs": profile.outputs})
+                return
+
+    def get(self, name: object) -> Arrays | None:
+        return self._store.progress(str(name), self._key)
+
+    def put(self, name: object, arrays: Arrays) -> None:
+        self._store.keep_progress(str(name), self._key, arrays)
+
+    def read(self, name: object) -> Arrays:
+        if (arrays := self.get(name)) is None:
+            raise RaycascadeError("Stored outputs were changed or removed. Run the command again.")
+        return arrays
+
+
+def run_live(
+    cluster: Cluster, bank: Bank, spec: ModelSpec, tasks: Tasks, folder: Location
+) -> Entrant:
+    manifest, head = bank.manifest, bank.head(TIMED_STATES)
+    world, indices = manifest.world, range(manifest.shard_count)
+    with Host(cluster, spec, tasks, world, head) as host:
+        profile, arguments = host.profile, spec.reference.arguments
+        renderer = [reference.present_sha256 for reference in world.simulator_code]
+        setting = manifest.spec, tasks.identity, renderer, cluster.device
+        identity = spec.reference.name, arguments, profile.hashes, setting
+        shelf = Shelf(folder, identity, profile)
+        stored = overlapped(lambda index: shelf.get(index) is not None, indices)
+        missing = [index for index, found in zip(indices, stored, strict=True) if not found]
+        states = sum(manifest.shards[index].states for index in missing)
+        shards = zip(missing, overlapped(bank.shard_bytes, missing), strict=True)
+        jobs = ((index, world, from_parquet(data)) for index, data in shards)
+        with track(spec.label, manifest.states, "states", manifest.states - states) as advance:
+            done = host.outputs(jobs, states, advance, futures=True)
+            for _ in overlapped(lambda shard: shelf.put(*shard), done):
+                pass
+        if not profile.agrees_with(shelf.read(0)[profile.kind]):
+            raise RaycascadeError(
+                f"The model '{spec.label}' is not consistent: on seed {head['seed'][0]} or those "
+                f"after it, its {profile.kind} changed in a batch of {profile.batch_size}."
+            )
+        if not shelf.get("latency"):
+            shelf.put("latency", {"ms": host.milliseconds(world, head)})
+    median, p90 = np.quantile(shelf.read("latency")["ms"], [0.5, 0.9]).tolist()
+    facts = {
+        "latency_ms": median,
+        "latency_p90_ms": p90,
+        "device": cluster.device,
+        "source": spec.reference.target,
+        "arguments": arguments,
+        "inputs": list(profile.inputs),
+        "privileged": "state" in profile.inputs and world.traits.hidden_state,
+        "stochastic": profile.stochastic,
+        **profile.hashes,
+    }
+    return Entrant(spec.label, spec.method, shelf.read, facts)

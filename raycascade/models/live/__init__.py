@@ -1,0 +1,1 @@
+"""Users' models: what they are asked, how they are hosted and checked, and adapters."""

@@ -1,0 +1,168 @@
+"""A user's model in this process: built, put in eval mode, called, and held to its contract."""
+
+import inspect
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, concatenate
+from raycascade.errors import RaycascadeError
+from raycascade.models.live import inspection
+from raycascade.models.live.contract import ModelSpec, Needs
+from raycascade.models.live.query import Moment, Query
+from raycascade.models.live.scene import Scene, Sight, When
+from raycascade.records import derive_seed
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
+from raycascade.usercode.reference import Reference, blamed
+
+CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
+ROLLOUTS_PER_BATCH, LARGEST_BATCH = 512, 64
+TIMING_S, FEWEST_TIMED = 2.0, 3
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def build(reference: Reference, device: str) -> Any:
+    """Call a class or factory, with the `device` if it takes one. Anything else is the model."""
+    made = reference.load()
+    is_model = not inspect.isclass(made) and any(hasattr(made, m) for m in ("predict", "score"))
+    if is_model or not callable(made):
+        if reference.arguments:
+            raise RaycascadeError(f"{reference.target} is an object, and takes no arguments.")
+        return made
+    seed_globals(0)  # Whatever is initialised at random is then the same in every actor.
+    with reference.at_home(), blamed(f"Creating {reference.target}"):
+        wanted = {"device": device} if "device" in inspect.signature(made).parameters else {}
+        return made(**wanted | reference.arguments)
+
+
+class Guest:
+    def __init__(self, spec: ModelSpec, tasks: Tasks, device: str) -> None:
+        self.name, self._spec = f"The model '{spec.label}'", spec
+        self._tasks, self._device = tasks, device
+        self._modules_before = set(sys.modules)
+        model = self._model = build(spec.reference, device)
+        self.kind = COSTS if hasattr(model, "score") else CONSEQUENCES
+        if not hasattr(model, "score") and not hasattr(model, "predict"):
+            raise RaycascadeError(
+                f"{self.name} has neither predict(query) nor score(query, tasks)."
+            )
+        with blamed(self.name), spec.reference.at_home():
+            self.weights_sha256 = inspection.weights_sha256(model, spec.reference.files)
+            for module in inspection.torch_modules(model):
+                module.eval()
+                if device != "cpu":
+                    module.to(device)
+            self.stochastic = bool(getattr(model, "stochastic", False))
+            self.tolerance = float(getattr(model, "tolerance", 0.01))
+            self._batch_size = 1 if self.stochastic else max(0, getattr(model, "batch_size", 0))
+        self.has_true_futures = callable(getattr(model, "score_true_futures", None))
+        self.reads: set[str] = set()
+        self._sights: set[Sight] = set()
+
+    @property
+    def code_sha256(self) -> str:
+        """Covers what it has imported so far."""
+        imported = set(sys.modules) - self._modules_before
+        return inspection.code_sha256(self._model, self._spec.reference.present_sha256, imported)
+
+    def batch_size(self, world: World) -> int:
+        """Never the number of candidates or tasks, at which a mix-up of axes raises no error."""
+        size = self._batch_size or min(LARGEST_BATCH, ROLLOUTS_PER_BATCH // world.candidate_count)
+        return self.unambiguous(max(1, size), world)
+
+    def unambiguous(self, size: int, world: World) -> int:
+        while size > 1 and size in (world.candidate_count, len(self._tasks)):
+            size -= 1
+        return size
+
+    def outputs(self, scene: Scene, size: int | None = None, *, futures: bool = False) -> Arrays:
+        """What the model says, under the name of its `kind`; with `futures`, also of the truth."""
+        with blamed(self.name):
+            getattr(self._model, "needs", Needs()).require(scene.world, scene.rows)
+        kinds = [self.kind, *([TRUE_FUTURES] if futures and self.has_true_futures else [])]
+        return concatenate(
+            {kind: self._naming_the_seed(kind, batch) for kind in kinds}
+            for batch in self._batches(scene, size or self.batch_size(scene.world))
+        )
+
+    def milliseconds(self, scene: Scene) -> FloatArray:
+        """Calls on one state and one task. What the simulator has to render is ready before."""
+        times: list[float] = []
+        for row, state in enumerate(self._batches(scene, 1)):
+            state.prepare(self._sights)
+            task = self._tasks.at(state.rows).only(row % len(self._tasks))
+            with blamed(f"{self.name}, on seed {state.rows['seed'][0]} and one task,"):
+                times.append(self._call(self.kind, state, task)[1])
+            if len(times) >= FEWEST_TIMED and sum(times) > TIMING_S:
+                break
+        return 1000 * np.array(times)
+
+    def _batches(self, scene: Scene, size: int) -> Iterator[Scene]:
+        start = 0
+        while start < len(scene):
+            stop = start + self.unambiguous(min(size, len(scene) - start), scene.world)
+            yield scene if stop - start == len(scene) else scene.part(slice(start, stop))
+            start = stop
+
+    def _naming_the_seed(self, kind: str, scene: Scene) -> FloatArray:
+        seeds = scene.rows["seed"]
+        where = f"seed {seeds[0]}" if len(seeds) == 1 else f"the seeds {seeds[0]} to {seeds[-1]}"
+        try:
+            with blamed(f"{self.name}, on {where},"):
+                values, _ = self._call(kind, scene, self._tasks.at(scene.rows))
+                self._require_shape(kind, scene, values)
+        except RaycascadeError:
+            for state in self._batches(scene, 1) if len(scene) > 1 else ():
+                self._naming_the_seed(kind, state)
+            raise
+        if not (finite := np.isfinite(values).all(axis=(1, 2))).all():
+            raise RaycascadeError(f"{self.name} gave NaN or infinity on seed {seeds[~finite][0]}.")
+        return values
+
+    def _call(self, kind: str, scene: Scene, tasks: Tasks) -> tuple[FloatArray, float]:
+        """The result as an array, and the seconds that it took."""
+        query = Query(scene, self._device, set() if kind == TRUE_FUTURES else self.reads)
+        if self.stochastic:
+            seed_globals(derive_seed(query.seeds.tolist()))
+        torch = sys.modules.get("torch")
+        with torch.no_grad() if torch else nullcontext():
+            started = perf_counter()
+            if kind == CONSEQUENCES:
+                result = self._model.predict(query)
+            elif kind == COSTS:
+                result = self._model.score(query, tasks)
+            else:
+                futures = Moment(scene, When("future", scene.world.candidate_length), set())
+                result = self._model.score_true_futures(query, futures, tasks)
+            if hasattr(result, "detach"):  # The copy waits for the device.
+                result = result.detach().cpu().double().numpy()
+            values = np.array(result)
+            seconds = perf_counter() - started
+        if values.dtype.kind not in "biuf":
+            raise RaycascadeError(f"expected an array of numbers, got {type(result).__name__}.")
+        self._sights |= {sight for sight in scene.seen if sight.when.kind != "future"}
+        return values.astype(np.float64), seconds
+
+    def _require_shape(self, kind: str, scene: Scene, values: FloatArray) -> None:
+        axes, shape = output_shape(kind, scene.world, self._tasks, len(scene))
+        if values.shape != shape:
+            raise RaycascadeError(f"expected the shape {axes} = {shape}, got {values.shape}.")
+
+
+def output_shape(kind: str, world: World, tasks: Tasks, states: int) -> tuple[str, tuple[int, ...]]:
+    if kind == CONSEQUENCES:
+        size = world.traits.consequence_size
+        return "(states, candidates, dim)", (states, world.candidate_count, size)
+    return "(states, tasks, candidates)", (states, len(tasks), world.candidate_count)

@@ -1,0 +1,130 @@
+"""The quick check that a model's scores belong to its inputs, and the worker that runs models."""
+
+from dataclasses import dataclass
+from time import perf_counter
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.errors import RaycascadeError
+from raycascade.models.live.contract import ModelSpec
+from raycascade.models.live.guest import COSTS, Guest
+from raycascade.models.live.scene import Scene
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
+
+TRIAL_STATES = 7
+_ROUNDING = 1e-5
+
+
+def disagreement(first: FloatArray, second: FloatArray, kind: str, tolerance: float) -> int | None:
+    """The first state whose outputs differ by more than a share of what tells candidates apart."""
+    if first.shape != second.shape:
+        return 0
+    # For consequences, each dimension has a scale of its own.
+    axis, pooled = (2, (0, 1, 2)) if kind == COSTS else (1, (0, 1))
+    spread = np.sqrt(first.var(axis=axis, keepdims=True).mean(axis=pooled))
+    allowed = tolerance * spread + _ROUNDING * abs(first).max()
+    beyond = (abs(first - second) > allowed).any(axis=(1, 2))
+    return int(beyond.argmax()) if beyond.any() else None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the check found out about a model."""
+
+    kind: str
+    weights_sha256: str
+    code_sha256: str
+    inputs: tuple[str, ...]
+    stochastic: bool
+    tolerance: float
+    batch_size: int
+    load_s: float
+    state_s: float
+    """Roughly, with rendering."""
+    outputs: FloatArray
+    """On the trial's states. They tell apart what the hashes cannot see into."""
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {"weights_sha256": self.weights_sha256, "code_sha256": self.code_sha256}
+
+    def agrees_with(self, outputs: FloatArray) -> bool:
+        """With outputs for the first of the trial's states."""
+        count = min(len(outputs), len(self.outputs))
+        return (
+            disagreement(self.outputs[:count], outputs[:count], self.kind, self.tolerance) is None
+        )
+
+
+class Worker:
+    """What each of a model's actors does. It is given rows without their outcomes."""
+
+    def __init__(
+        self, spec: ModelSpec, tasks: Tasks, world: World, trial: Arrays, device: str
+    ) -> None:
+        started = perf_counter()
+        self._guest, self._trial = Guest(spec, tasks, device), Scene(world, trial)
+        self._first = self._guest.outputs(Scene(world, take(trial, slice(1))))[self._guest.kind]
+        self._load_s = perf_counter() - started
+
+    def examine(self) -> Profile:
+        guest, scene = self._guest, self._trial
+        kind, seeds, size = guest.kind, scene.rows["seed"], guest.batch_size(scene.world)
+        started = perf_counter()
+        expected = guest.outputs(scene, size)[kind]
+        state_s = (perf_counter() - started) / len(scene)
+
+        def require(values: FloatArray, tolerance: float, change: str, remedy: str) -> None:
+            if (row := disagreement(expected, values, kind, tolerance)) is not None:
+                gap = abs(expected[row] - values[row]).max()
+                raise RaycascadeError(
+                    f"{guest.name} is not consistent: on seed {seeds[row]}, its {kind} changed by "
+                    f"up to {gap:.3g} {change}. {remedy}"
+                )
+
+        rounding = "If that is only rounding, give it a larger `tolerance`."
+        require(
+            guest.outputs(scene, size)[kind],
+            guest.tolerance / 100,
+            "when it was asked again",
+            "It draws from a generator of its own: use query.rng."
+            if guest.stochastic
+            else "It remembers earlier calls, or is random: if by design, set `stochastic = True`.",
+        )
+        if not guest.stochastic:
+            cycle = np.random.default_rng(0).permutation(scene.world.candidate_count)
+            order = np.roll(cycle, 1)[cycle.argsort()]  # Leaves no candidate in its place.
+            permuted = guest.outputs(scene.part(slice(None), order), size)[kind]
+            require(
+                permuted.take(order.argsort(), axis=2 if kind == COSTS else 1),
+                guest.tolerance,
+                "with the candidates in another order",
+                f"Each candidate's result must follow from its own actions. {rounding}",
+            )
+            require(
+                guest.outputs(scene, 1 if size > 1 else 4)[kind],
+                guest.tolerance,
+                "with another batch size",
+                f"One state affects another, as in batch normalisation. {rounding}",
+            )
+        return Profile(
+            kind=kind,
+            weights_sha256=guest.weights_sha256,
+            code_sha256=guest.code_sha256,
+            inputs=tuple(sorted(guest.reads)),
+            stochastic=guest.stochastic,
+            tolerance=guest.tolerance,
+            batch_size=size,
+            load_s=self._load_s,
+            state_s=state_s,
+            outputs=expected,
+        )
+
+    def outputs(self, world: World, rows: Arrays, futures: bool) -> tuple[Arrays, FloatArray]:
+        """With this actor's answer on the first trial state, to show that it is the same model."""
+        return self._guest.outputs(Scene(world, rows), futures=futures), self._first
+
+    def milliseconds(self, world: World, rows: Arrays) -> FloatArray:
+        return self._guest.milliseconds(Scene(world, rows))

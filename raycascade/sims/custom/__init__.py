@@ -1,0 +1,1 @@
+"""Users' own simulators, which take one step of one episode at a time."""

@@ -1,0 +1,62 @@
+"""Any seedable Gymnasium environment as a simulator. Its state is its flattened observation."""
+
+import importlib
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import distributions
+from typing import Any
+
+from raycascade.arrays import FloatArray
+from raycascade.errors import RaycascadeError
+
+
+class Gymnasium:
+    """Starts are reached by replaying from the seed. After termination, the state stays."""
+
+    _seen: Any
+    _over: bool
+
+    def __init__(self, id: str, restore_option: str | None = None, **settings: Any) -> None:
+        """`restore_option` names an option of `reset` that takes an observation."""
+        import gymnasium
+        from gymnasium import spaces
+
+        if "/" in id and ":" not in id:  # Such a namespace is usually the package that fills it.
+            with suppress(ModuleNotFoundError):
+                importlib.import_module(id.partition("/")[0])
+        # No time limit: every candidate of a state is equally long.
+        make: Any = partial(gymnasium.make, id, max_episode_steps=-1, disable_env_checker=True)
+        self._env = make(**settings)
+        if "rgb_array" in self._env.metadata.get("render_modes", ()):
+            self._env = make(**settings | {"render_mode": "rgb_array"})
+            self.render = self._env.render
+        self._flatten = lambda seen: spaces.flatten(self._env.observation_space, seen)
+        space = self._space = self._env.action_space
+        self.discrete = not isinstance(space, spaces.Box)
+        if isinstance(space, spaces.Box):
+            self.action_low, self.action_high = space.low, space.high
+        elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+            self.action_low, self.action_high = space.start, space.start + counts - 1
+        else:
+            raise RaycascadeError(f"its actions are {space}, not Box, Discrete or MultiDiscrete.")
+        # Such as gym_pusht, or the mujoco of gymnasium.envs.mujoco.
+        packages = dict.fromkeys(["gymnasium", *type(self._env.unwrapped).__module__.split(".")])
+        self.libraries = tuple(name for name in packages if any(distributions(name=name)))
+        if restore_option:
+            self.save = lambda: self._seen
+            self.place = self.restore = lambda seen: self._reset(0, {restore_option: seen})
+
+    def reset(self, seed: int) -> None:
+        self._reset(seed, None)
+
+    def step(self, action: FloatArray) -> None:
+        if not self._over:
+            native = action.astype(self._space.dtype).reshape(self._space.shape or ())
+            self._seen, _, self._over, _, _ = self._env.step(native[()])
+
+    def state(self) -> Any:
+        return self._flatten(self._seen)
+
+    def _reset(self, seed: int, options: dict[str, Any] | None) -> None:
+        self._seen, self._over = self._env.reset(seed=seed, options=options)[0], False

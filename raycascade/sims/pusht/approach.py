@@ -1,0 +1,22 @@
+"""A scripted way to a mid-episode start: the pusher ends up moving, and pushing the block."""
+
+import numpy as np
+
+from raycascade.arrays import FloatArray
+from raycascade.sims.pusht.geometry import block_outlines
+from raycascade.sims.pusht.physics import distance_to_block
+
+CRUISE_STEPS = 10
+CRUISE_PX, DEPTH_PX, WOBBLE_PX = (4, 11), (10, 40), 1.0
+
+
+def approach_moves(state: FloatArray, rng: np.random.Generator, steps: int) -> FloatArray:
+    """(steps, 2) in pixels: a dash, and then a demonstrator's pace into a point of the block."""
+    corners = np.array(block_outlines(*state[2:]))[rng.integers(2)]
+    aim = corners[0] + rng.uniform(size=2) @ (corners[[1, 3]] - corners[0])
+    direction = (aim - state[:2]) / np.hypot(*(aim - state[:2]))
+    distance = distance_to_block(state, complex(*direction)) + rng.uniform(*DEPTH_PX)
+    cruising, pace = min(CRUISE_STEPS, steps // 2), rng.uniform(*CRUISE_PX)
+    paces = np.full(steps, pace)
+    paces[: steps - cruising] = (distance - cruising * pace) / (steps - cruising)
+    return paces[:, None] * direction + rng.normal(0, WOBBLE_PX, (steps, 2))

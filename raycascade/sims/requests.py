@@ -1,0 +1,160 @@
+"""From the short forms that users write to complete records. This may run their code."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import Arrays
+from raycascade.errors import RaycascadeError
+from raycascade.sims import WORLDS, AnyWorld
+from raycascade.sims.custom.simulator import make_environment
+from raycascade.sims.scenario import from_function, restore
+from raycascade.sims.starts_file import choice_for, read_starts, require_fitting
+from raycascade.sims.tasks import MAX_TASKS, Task
+from raycascade.specs import split_spec
+from raycascade.usercode.reference import FORMS, Reference, blamed
+
+GYMNASIUM = "raycascade.adapters:Gymnasium"
+# Five steps of a model that takes five actions a step, from a start with three frames behind it.
+_CONTACT_CANDIDATES = {"kind": "random", "count": 16, "length": 25, "repeat": 5}
+_CUSTOM_CANDIDATES = {"kind": "random", "count": 16, "length": 10}
+PRESETS: dict[str, dict[str, Any]] = {
+    "pusht": {"name": "pusht"},
+    "bullet": {"name": "bullet"},
+    "pusht-contact": {
+        "name": "pusht",
+        "control": "relative",
+        "hold": 1,
+        "starts": {"kind": "mid-episode"},
+        "candidates": _CONTACT_CANDIDATES,
+        "goals": True,
+    },
+}
+
+
+def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[AnyWorld, Arrays]:
+    """The world, and what its file of starts gives, if it has one.
+
+    `env` is a preset, `gym:ID`, a SPEC or a class. `settings` override a preset's.
+    """
+    with redirect_stdout(sys.stderr):
+        defaults, inline = _defaults(env)
+        wanted = inline | {key: value for key, value in settings.items() if value is not None}
+        fields, given = defaults | wanted, Arrays()
+        if "starts" in wanted:
+            fields["starts"], given = _starts(wanted["starts"])
+        if "goal_origin" in given and not (fields := {"goals": True} | fields | wanted)["goals"]:
+            del given["goal_origin"]
+        if given:
+            fields["starts"] = choice_for(given)
+        usual = dict(defaults.get("candidates", {}))
+        if "expert_actions" in given:
+            usual = {"kind": "random"} | usual | {"length": given["expert_actions"].shape[1]}
+        candidates = _candidates(wanted.get("candidates"), usual)
+        kind = WORLDS[fields["name"]]
+        if isinstance(candidates, Reference):
+            stand_in = kind.parse(fields | {"candidates": {"kind": "random"}}, source)
+            candidates = _probed(stand_in, candidates, given)
+        world = kind.parse(fields | {"candidates": candidates}, source)
+        require_fitting(world, given)
+    return world, given
+
+
+def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A world's fields, and the settings that follow its name."""
+    if isinstance(env, str):
+        name, inline = split_spec(env)
+        if name in PRESETS:
+            return PRESETS[name], inline
+        if ":" not in name:
+            raise RaycascadeError(
+                f"Unknown world '{name}'. Known: {', '.join(PRESETS)}; or give gym:ID, {FORMS}."
+            )
+        if name.startswith("gym:"):
+            return _described(Reference.of(GYMNASIUM, {"id": name[4:], **inline})), {}
+    return _described(Reference.of(env)), {}
+
+
+def _described(reference: Reference) -> dict[str, Any]:
+    environment = make_environment(reference)
+    with blamed(f"The simulator {reference.name}, on seed 0,"):
+        environment.reset(0)
+        if not all(hasattr(environment, name) for name in ("action_low", "action_high")):
+            raise RaycascadeError("it needs action_low and action_high.")
+        ends = np.array(np.broadcast_arrays(environment.action_low, environment.action_high), float)
+        low, high = ends.reshape(2, -1)
+        if not (np.isfinite(ends).all() and (low <= high).all()):
+            raise RaycascadeError(f"its actions need finite limits, not {low} to {high}.")
+        return {
+            "name": "custom",
+            "environment": reference,
+            "state_size": np.size(environment.state()),
+            "action_low": low.tolist(),
+            "action_high": high.tolist(),
+            "discrete": bool(getattr(environment, "discrete", False)),
+            "renders": hasattr(environment, "render"),
+            "has_agent": hasattr(environment, "agent"),
+            "candidates": _CUSTOM_CANDIDATES,
+            "goals": True,
+        }
+
+
+def _table(wanted: Any) -> dict[str, Any]:
+    """`KIND,key=value` as a table."""
+    if isinstance(wanted, Mapping):
+        return dict(wanted)
+    kind, settings = split_spec(str(wanted))
+    return {"kind": kind, **settings}
+
+
+def _starts(wanted: Any) -> tuple[dict[str, Any] | None, Arrays]:
+    table = _table(wanted)
+    if table == {"kind": "reset"}:
+        return None, {}
+    if table.setdefault("kind", "mid-episode") == "mid-episode":
+        return table, {}
+    if not (path := Path(str(wanted)).expanduser()).is_file():
+        raise RaycascadeError(f"Starts are reset, mid-episode or an .npz file, not '{wanted}'.")
+    return None, read_starts(path)
+
+
+def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Reference | None:
+    if wanted is None:
+        return usual or None
+    table = {} if callable(wanted) else _table(wanted)
+    kind = str(table.setdefault("kind", usual.get("kind", "random")))
+    if callable(wanted) or ":" in kind:
+        table.pop("kind")
+        return Reference.of(wanted if callable(wanted) else kind, table)
+    if table == {"kind": "paper"}:
+        return None
+    if kind not in ("ring", "random"):
+        raise RaycascadeError(f"Candidates are paper, ring, random, or {FORMS}; not '{wanted}'.")
+    kept = usual if kind == usual.get("kind") else {"length": usual.get("length", 1)}
+    return kept | table
+
+
+def _probed(world: AnyWorld, function: Reference, given: Arrays) -> dict[str, Any]:
+    first = {"seed": np.zeros(1, np.int64)} | {name: rows[:1] for name, rows in given.items()}
+    states = restore(world.simulator(), first).states
+    count, length = from_function(world, function, states, first["seed"]).shape[1:3]
+    return {"kind": "function", "count": count, "length": length, "function": function}
+
+
+def make_tasks(wanted: Sequence[Any], source: object) -> tuple[Task, ...]:
+    """Each is a table, or a loss function by itself or by its SPEC."""
+    if not isinstance(wanted, list | tuple) or len(wanted) > MAX_TASKS:
+        raise RaycascadeError(f"{source}: expected a list of at most {MAX_TASKS:,} tasks.")
+    tasks = []
+    for place, each in enumerate(wanted):
+        table = dict(each) if isinstance(each, Mapping) else {"loss": each}
+        if "loss" in table:
+            extras = {key: table.pop(key) for key in ("arguments", "code") if key in table}
+            table["loss"] = loss = Reference.of(table["loss"], extras)
+            table.setdefault("name", loss.name.lower().strip("_<>").replace(".", "-")[:40])
+        tasks.append(Task.parse(table, f"{source}: tasks.{place}"))
+    return tuple(tasks)

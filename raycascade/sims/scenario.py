@@ -1,0 +1,154 @@
+"""From seeds, or a file's rows, to starts, candidates, goals and outcomes.
+
+A mid-episode start is its episode's beginning and the actions since, so it resets as exactly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, IntArray
+from raycascade.errors import RaycascadeError
+from raycascade.sims.choices import FromFile, Function, MidEpisode, Random, Ring
+from raycascade.sims.contract import Simulator, Starts
+from raycascade.sims.world import World
+from raycascade.usercode.reference import Reference, blamed
+
+FILE_COLUMNS = ("episode_seed", "origin", "history", "goal_origin", "expert_actions")
+# Each use of a seed has its own stream.
+HISTORY, CANDIDATES, EXPERT, GOAL = range(1, 5)
+
+
+def generators(seeds: IntArray, use: int) -> list[np.random.Generator]:
+    return [np.random.default_rng([use, seed]) for seed in seeds.tolist()]
+
+
+def given_part(world: World, rows: Arrays) -> Arrays:
+    """The columns from which `draw` makes the others."""
+    names = ("seed", *(FILE_COLUMNS if isinstance(world.starts, FromFile) else ()))
+    return {name: rows[name] for name in names if name in rows}
+
+
+def restore(simulator: Simulator, rows: Arrays) -> Starts:
+    if "origin" in rows:
+        beginnings = simulator.place(rows["origin"])
+    else:
+        beginnings = simulator.checkpoint(rows.get("episode_seed", rows["seed"]))
+    return _after(simulator, beginnings, rows["history"]) if "history" in rows else beginnings
+
+
+def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arrays]:
+    """The starts, and all of their rows that a model may be asked about."""
+    seeds, rows, starts = given["seed"], dict(given), restore(simulator, given)
+    if isinstance(world.starts, MidEpisode):
+        steps = world.starts.steps
+        history = simulator.approach(starts, seeds, steps)
+        if history is None:
+            history = _random(world, starts.states, Random(length=steps), 1, seeds, HISTORY)[:, 0]
+        rows["history"], starts = history, _after(simulator, starts, history)
+    rows["state"], rows["actions"] = starts.states, _candidates(world, simulator, starts, seeds)
+    if "expert_actions" in given:
+        rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
+    if "goal_origin" in given:
+        rows["goal"] = given["goal_origin"][:, : world.traits.state_size]
+    elif world.goals:
+        rows["goal_actions"] = given.get("expert_actions", _outsider(world, starts.states, seeds))
+        rows["goal"] = simulator.rollout(starts, rows["goal_actions"][:, None])[:, 0]
+    return starts, rows
+
+
+def _after(simulator: Simulator, beginnings: Starts, history: FloatArray) -> Starts:
+    states = simulator.rollout(beginnings, history[:, None])[:, 0]
+    return Starts(states, beginnings.checkpoints, history)
+
+
+def _candidates(world: World, simulator: Simulator, starts: Starts, seeds: IntArray) -> FloatArray:
+    match chosen := world.candidates:
+        case Ring():
+            angles = 2 * np.pi * np.arange(chosen.count) / chosen.count
+            # Rounded, so that neither a maths library's last bit nor cos(π/2) shows.
+            ring = np.stack([np.cos(angles), np.sin(angles)], axis=1).round(12)
+            held = np.tile(ring[:, None], (len(seeds), 1, chosen.length, 1))
+            return _around_anchor(world, starts.states, held, chosen.scale)
+        case Random():
+            return _random(world, starts.states, chosen, chosen.count, seeds, CANDIDATES)
+        case Function():
+            shape = chosen.count, chosen.length, world.traits.action_size
+            return from_function(world, chosen.function, starts.states, seeds, shape)
+    return simulator.candidates(starts)
+
+
+def _random(
+    world: World, states: FloatArray, recipe: Random, count: int, seeds: IntArray, use: int
+) -> FloatArray:
+    space = world.traits.actions
+    shape, rngs = (
+        (count, -(-recipe.length // recipe.repeat), len(space.low)),
+        generators(seeds, use),
+    )
+    if space.discrete:
+        low, high = np.array([space.low, space.high], np.int64)
+        draws: FloatArray = np.array([rng.integers(low, high + 1, shape) for rng in rngs], float)
+    else:
+        normal = np.clip([rng.standard_normal(shape) for rng in rngs], -2, 2)
+        draws = _around_anchor(world, states, normal, recipe.scale)
+        draws = world.confined(states, draws, recipe.repeat)
+    return np.ascontiguousarray(draws.repeat(recipe.repeat, axis=2)[:, :, : recipe.length])
+
+
+def _around_anchor(
+    world: World, states: FloatArray, units: FloatArray, scale: float | None
+) -> FloatArray:
+    space = world.traits.actions
+    offsets = units * (scale or space.typical)
+    return np.clip(world.anchor(states)[:, None, None] + offsets, space.low, space.high)
+
+
+def _outsider(world: World, states: FloatArray, seeds: IntArray) -> FloatArray:
+    """One more sequence like the candidates, from a stream of its own."""
+    recipe, length = world.candidates, world.candidate_length
+    if not isinstance(recipe, Random):
+        recipe = Random(length=length, repeat=length, scale=getattr(recipe, "scale", None))
+    return _random(world, states, recipe, 1, seeds, GOAL)[:, 0]
+
+
+def _with_expert(actions: FloatArray, expert: FloatArray, seeds: IntArray) -> FloatArray:
+    """At a random place: were it first, a model that ties every candidate would pick it."""
+    joined = np.concatenate([actions, expert[:, None]], axis=1)
+    for row, rng in zip(joined, generators(seeds, EXPERT), strict=True):
+        place = rng.integers(len(row))
+        row[[place, -1]] = row[[-1, place]]
+    return joined
+
+
+def from_function(
+    world: World,
+    function: Reference,
+    states: FloatArray,
+    seeds: IntArray,
+    shape: tuple[int, ...] | None = None,
+) -> FloatArray:
+    call, drawn = function.load(), []
+    for state, seed, rng in zip(states, seeds, generators(seeds, CANDIDATES), strict=True):
+        with blamed(f"{function.target}, on seed {seed},"):
+            actions = np.array(call(state.copy(), rng, **function.arguments), np.float64)
+            size = world.traits.action_size
+            if actions.ndim != 3 or actions.shape != (shape or (*actions.shape[:2], size)):
+                expected: Any = shape or f"(candidates, length, {size})"
+                raise RaycascadeError(f"expected shape {expected}, got {actions.shape}.")
+            require_playable(world, actions)
+        drawn.append(actions)
+    return np.stack(drawn)
+
+
+def require_playable(world: World, actions: FloatArray) -> None:
+    space = world.traits.actions
+    fits = (actions >= space.low) & (actions <= space.high)
+    if space.discrete:
+        fits &= actions == actions.round()
+    if not fits.all():
+        kind = "whole" if space.discrete else space.convention
+        raise RaycascadeError(
+            f"the action {actions[~fits.all(axis=-1)][0].tolist()} is not among this world's: "
+            f"{kind} actions from {list(space.low)} to {list(space.high)}."
+        )

@@ -1,0 +1,80 @@
+"""Starts, goals and expert actions from an .npz file: one row for each state."""
+
+from pathlib import Path
+
+import numpy as np
+
+from raycascade.arrays import Arrays
+from raycascade.errors import RaycascadeError
+from raycascade.records import arrays_digest
+from raycascade.sims.choices import FromFile
+from raycascade.sims.scenario import require_playable
+from raycascade.sims.world import World
+from raycascade.storage.npz import read_npz
+
+# The file's name for each column, and its number of axes.
+ARRAYS = {
+    "seeds": ("episode_seed", 1),
+    "starts": ("origin", 2),
+    "history": ("history", 3),
+    "goals": ("goal_origin", 2),
+    "expert_actions": ("expert_actions", 3),
+}
+
+
+def read_starts(path: Path) -> Arrays:
+    """The file's arrays under their columns' names."""
+    arrays = read_npz(path)
+    if unknown := set(arrays) - set(ARRAYS):
+        raise RaycascadeError(f"{path} has '{min(unknown)}'. Known: {', '.join(ARRAYS)}.")
+    if ("seeds" in arrays) == ("starts" in arrays):
+        raise RaycascadeError(f"{path} needs either 'starts' or 'seeds'.")
+    columns = {}
+    for name, array in arrays.items():
+        column, axes = ARRAYS[name]
+        whole = name == "seeds"
+        if (
+            array.ndim != axes
+            or not array.size
+            or array.dtype.kind not in ("iu" if whole else "iuf")
+        ):
+            raise RaycascadeError(
+                f"{path}: '{name}' must hold {'whole ' * whole}numbers on {axes} axes, "
+                f"not {array.dtype} of shape {array.shape}."
+            )
+        values = columns[column] = np.ascontiguousarray(array, np.int64 if whole else np.float64)
+        if not (values >= 0 if whole else np.isfinite(values)).all():
+            raise RaycascadeError(f"{path}: '{name}' has a negative seed, NaN or infinity.")
+    if len({len(array) for array in arrays.values()}) > 1:
+        lengths = ", ".join(f"{len(array):,} {name}" for name, array in arrays.items())
+        raise RaycascadeError(
+            f"{path} needs a row of each array for every state, but has {lengths}."
+        )
+    return columns
+
+
+def choice_for(given: Arrays) -> FromFile:
+    return FromFile(
+        sha256=arrays_digest(given),
+        steps=given["history"].shape[1] if "history" in given else 0,
+        expert="expert_actions" in given,
+    )
+
+
+def require_fitting(world: World, given: Arrays) -> None:
+    size = world.traits.action_size
+    for name in given.keys() & {"history", "expert_actions"}:
+        length = world.candidate_length if name == "expert_actions" else world.history_length
+        if (shape := given[name].shape[1:]) != (length, size):
+            raise RaycascadeError(f"Each row of '{name}' should be {(length, size)}, not {shape}.")
+        try:
+            require_playable(world, given[name])
+        except RaycascadeError as error:
+            raise RaycascadeError(f"In '{name}', {error}") from None
+    if (
+        "goal_origin" in given
+        and (width := given["goal_origin"].shape[1]) < world.traits.state_size
+    ):
+        raise RaycascadeError(
+            f"A goal is a state of {world.traits.state_size} numbers, not {width}."
+        )

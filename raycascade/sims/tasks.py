@@ -1,0 +1,151 @@
+"""Tasks that are listed one by one: a target, each state's goal, or the user's loss function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from raycascade.arrays import Arrays, FloatArray
+from raycascade.errors import RaycascadeError
+from raycascade.records import Name, Record, digest
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
+from raycascade.usercode.reference import Reference, blamed
+
+MAX_TASKS = 1000
+
+
+class Task(Record):
+    name: Name
+    group: Name | None = None
+    target: tuple[float, ...] | Literal["goal"] | None = None
+    """The consequence that is wanted."""
+    weights: tuple[Annotated[float, Field(ge=0)], ...] | None = None
+    loss: Reference | None = None
+    """`loss(consequences, start, goal)`, which gives (states, candidates)."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.target is None) == (self.loss is None) or (self.loss and self.weights):
+            raise ValueError("give a target, with any weights, or else a loss")
+        if self.weights is not None and not any(self.weights):
+            raise ValueError("the weights are all zero")
+        return self
+
+
+def tasks_for(world: World, listed: Sequence[Task]) -> Tasks:
+    """The listed tasks, or else the world's own."""
+    names, size = [task.name for task in listed], world.traits.consequence_size
+    for task in listed:
+        if names.count(task.name) > 1:
+            raise RaycascadeError(f"Two tasks are named '{task.name}'.")
+        if task.target == "goal" and not world.goals:
+            raise RaycascadeError(f"The task '{task.name}' needs a world with goals.")
+        for key, values in {"target": task.target, "weights": task.weights}.items():
+            if isinstance(values, tuple) and len(values) != size:
+                raise RaycascadeError(
+                    f"The task '{task.name}' has {len(values)} numbers in '{key}', but this "
+                    f"world's consequences have {size}."
+                )
+    return listed_tasks(world, listed) if listed else world.tasks()
+
+
+def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
+    size = world.traits.consequence_size
+    weights = np.array([task.weights or np.ones(size) for task in listed])
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    targets = [task.target if isinstance(task.target, tuple) else np.zeros(size) for task in listed]
+    settings = [_numeric_settings(task.loss) if task.loss else {} for task in listed]
+    keys = sorted({key for own in settings for key in own})
+    of_losses = [[own.get(key, 0) for key in keys] for own in settings]
+    return ListedTasks(
+        world=world,
+        listed=tuple(listed),
+        shares=shares,
+        features=np.hstack([np.array(targets), shares, np.array(of_losses)]).astype(np.float32),
+        groups=tuple(task.group or task.name for task in listed),
+        names=tuple(task.name for task in listed),
+    )
+
+
+def _numeric_settings(loss: Reference) -> dict[tuple[str, int], float]:
+    """Which function it is, and the numbers among its arguments."""
+    return {(loss.target, 0): 1} | {
+        (key, place): number
+        for key, value in loss.arguments.items()
+        for place, number in enumerate(value if isinstance(value, list) else [value])
+        if isinstance(number, int | float)
+    }
+
+
+@dataclass(frozen=True)
+class ListedTasks(Tasks):
+    world: World
+    listed: tuple[Task, ...]
+    shares: FloatArray
+    """The weights, scaled to sum to one."""
+    features: FloatArray
+    groups: tuple[str, ...]
+    names: tuple[str, ...]
+    _start: FloatArray | None = None
+    goal: FloatArray | None = None
+    """(states, dim): the consequence that would reach each state's goal."""
+
+    @property
+    def identity(self) -> str:
+        """A loss counts by its name, arguments and present code, wherever its file lies."""
+        losses = [task.loss for task in self.listed if task.loss]
+        return digest(
+            [task.model_dump(exclude={"loss"}) for task in self.listed],
+            [(loss.name, loss.arguments, loss.present_sha256) for loss in losses],
+        )
+
+    @property
+    def parameters(self) -> FloatArray:
+        if self.goal is None:
+            return self.features[None]
+        parameters = np.tile(self.features, (len(self.goal), 1, 1))
+        aimed = [not isinstance(task.target, tuple) for task in self.listed]
+        parameters[:, aimed, : self.goal.shape[1]] = self.goal[:, None]
+        return parameters
+
+    def at(self, rows: Arrays) -> "ListedTasks":
+        start = rows["state"]
+        goal = self.world.consequences(start, rows["goal"][:, None]) if "goal" in rows else None
+        return replace(self, _start=start, goal=None if goal is None else goal[:, 0])
+
+    def losses(self, consequences: FloatArray) -> FloatArray:
+        consequences = np.asarray(consequences, np.float64)
+        each = zip(self.listed, self.shares, strict=True)
+        return np.stack([self._loss(*task, consequences) for task in each], axis=1)
+
+    def only(self, task: int) -> "ListedTasks":
+        parts = ("listed", "shares", "features", "groups", "names")
+        return replace(self, **{name: getattr(self, name)[task : task + 1] for name in parts})
+
+    def _loss(self, task: Task, shares: FloatArray, consequences: FloatArray) -> FloatArray:
+        if task.loss:
+            return self._users_loss(task.loss, consequences)
+        if task.target == "goal":
+            assert self.goal is not None
+            error = consequences - self.goal[:, None]
+        else:
+            error = consequences - np.array(task.target)
+        angles = list(self.world.traits.angles)
+        error[..., angles] -= 2 * np.round(error[..., angles] / 2)
+        return np.sqrt((shares * error * error).sum(axis=-1))
+
+    def _users_loss(self, loss: Reference, consequences: FloatArray) -> FloatArray:
+        inputs = [None if x is None else x.copy() for x in (consequences, self._start, self.goal)]
+        function = loss.load()
+        with blamed(f"The loss {loss.target}"):
+            values = np.asarray(function(*inputs, **loss.arguments), np.float64)
+            if values.shape != consequences.shape[:2]:
+                raise RaycascadeError(
+                    f"expected (states, candidates) = {consequences.shape[:2]}, got {values.shape}."
+                )
+            if not np.isfinite(values).all():
+                raise RaycascadeError("it gave NaN or infinity.")
+        return values

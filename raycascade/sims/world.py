@@ -1,0 +1,165 @@
+"""A world: the versioned specification that is stored in every bank and seal made from it."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from raycascade.arrays import FloatArray
+from raycascade.records import Record, unless_set
+from raycascade.sims.choices import CandidateChoice, FromFile, Function, Ring, StartChoice
+from raycascade.sims.contract import Simulator, Tasks
+from raycascade.usercode.reference import Reference
+
+MAX_ACTION_VALUES = 5_000_000
+
+
+@dataclass(frozen=True)
+class ActionSpace:
+    convention: str
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    typical: tuple[float, ...]
+    """The size of an ordinary action, measured from the world's `anchor`."""
+    repeats: int = 1
+    """Environment steps for which the world holds each action."""
+    discrete: bool = False
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a study needs to know of a world without simulating it."""
+
+    libraries: tuple[str, ...]
+    """The distributions that do its physics."""
+    predictor: Literal["mlp", "transformer"]
+    regime: tuple[str, ...]
+    """Settings that may differ between a study's banks. Routers are told them."""
+    state_size: int
+    consequence_size: int
+    actions: ActionSpace
+    own_candidates: int
+    limit: str
+    """What every report on this world must admit."""
+    angles: tuple[int, ...] = ()
+    """Consequences that are angles, in half turns."""
+    hidden_state: bool = True
+    """Whether a model that reads the state knows more than it could observe."""
+    renders: bool = True
+    has_agent: bool = True
+
+    @property
+    def action_size(self) -> int:
+        return len(self.actions.low)
+
+
+class World(Record):
+    name: str
+    version: Literal[1] = 1
+    starts: StartChoice | None = unless_set(None)
+    """None is the reset from each seed."""
+    candidates: CandidateChoice | None = unless_set(None)
+    """None is the world's own."""
+    goals: bool = unless_set(False)
+    """Whether each state has a goal state."""
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        traits, chosen = self.traits, self.candidates
+        if chosen is None and not traits.own_candidates:
+            raise ValueError("this world has no candidates of its own: choose some")
+        if isinstance(chosen, Ring) and (traits.action_size != 2 or traits.actions.discrete):
+            raise ValueError("a ring of candidates needs continuous actions of two numbers")
+        if self.action_values > MAX_ACTION_VALUES:
+            raise ValueError(
+                f"a state's candidates may hold {MAX_ACTION_VALUES:,} numbers, history included, "
+                f"not {self.action_values:,}"
+            )
+        return self
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @property
+    def candidate_count(self) -> int:
+        expert = isinstance(self.starts, FromFile) and self.starts.expert
+        return expert + (self.candidates.count if self.candidates else self.traits.own_candidates)
+
+    @property
+    def candidate_length(self) -> int:
+        return self.candidates.length if self.candidates else 1
+
+    @property
+    def history_length(self) -> int:
+        return self.starts.steps if self.starts else 0
+
+    @property
+    def action_values(self) -> int:
+        steps = self.history_length + self.candidate_length
+        return self.candidate_count * steps * self.traits.action_size
+
+    @property
+    def work(self) -> float:
+        """A state's simulation, as a multiple of that in one of the paper's banks."""
+        return self.action_values / (5 * self.traits.action_size)
+
+    @property
+    def simulator_code(self) -> list[Reference]:
+        return []
+
+    @property
+    def user_code(self) -> list[Reference]:
+        chosen = self.candidates
+        return self.simulator_code + ([chosen.function] if isinstance(chosen, Function) else [])
+
+    def require_installed(self) -> None:
+        """Say how to install its simulator, if that is missing."""
+
+    @abstractmethod
+    def simulator(self) -> Simulator: ...
+
+    def witness(self) -> Simulator:
+        """A simulator to check the other against: it always replays from the seed."""
+        return self.simulator()
+
+    @abstractmethod
+    def tasks(self) -> Tasks: ...
+
+    def anchor(self, states: FloatArray) -> FloatArray:
+        """(states or 1, action_dim): the action around which candidates are drawn."""
+        space = self.traits.actions
+        return np.mean([[space.low], [space.high]], axis=0)
+
+    def confined(self, states: FloatArray, actions: FloatArray, repeat: int) -> FloatArray:
+        """Random actions, each to be taken `repeat` times, changed so as to stay in the picture."""
+        return actions
+
+    @abstractmethod
+    def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
+        """What tasks score and predictors predict: (states, candidates, dim)."""
+
+    def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
+        """How each candidate is described to a predictor: (states, candidates, inputs)."""
+        return actions.reshape(*actions.shape[:2], -1)
+
+    def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
+        """The moved object, for reports: polygons of (corners, 2) in the unit square, y down."""
+        return []
+
+    def sketch_rest(self, start: FloatArray, state: FloatArray) -> list[FloatArray]:
+        """Whatever else is to be seen in a state that followed `start`."""
+        return []
+
+
+@lru_cache(maxsize=32)
+def simulator_of(world: World) -> Simulator:
+    """This process's own."""
+    return world.simulator()
+
+
+def regime_of(world: World) -> dict[str, float]:
+    return {name: getattr(world, name) for name in world.traits.regime}

@@ -1,0 +1,1 @@
+"""Users' models, simulators and functions: naming, finding, shipping and blaming them."""

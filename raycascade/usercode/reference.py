@@ -1,0 +1,193 @@
+"""A record that names a user's class or function. Reading one runs nothing."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager, redirect_stdout
+from functools import partial, reduce
+from pathlib import Path
+from traceback import extract_tb
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from raycascade.errors import RaycascadeError
+from raycascade.records import Record, Sha256, digest
+from raycascade.specs import split_spec
+from raycascade.usercode.source import (
+    Source,
+    compiled_digest,
+    find_source,
+    is_installed,
+    pack,
+    unpacked,
+)
+
+FORMS = "package.module:name or file.py:name"
+
+# Where this process finds what a reference names. Paths stay out of the records that are hashed.
+_sources: dict[tuple[str, str], Callable[[], Source]] = {}
+_objects: dict[tuple[str, str], Any] = {}
+
+
+class Reference(Record):
+    target: str = Field(pattern=r"^.+:[\w.<>]+$")
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    code: str | None = None
+    """A folder to import from, and to send to the workers."""
+    sha256: Sha256
+    """Of its source when it was named."""
+
+    def __hash__(self) -> int:
+        return hash(digest(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Wherever a reference goes, its code goes too."""
+        if self._key in _objects:
+            return _arrive_with_object, (dict(self), _objects[self._key])
+        if not self.is_found:  # Only work that needs the code has to fail.
+            return partial(Reference, **dict(self)), ()
+        return _arrive_with_source, (dict(self), self.source, pack(self.source))
+
+    @classmethod
+    def of(cls, given: Any, settings: Mapping[str, Any] | None = None) -> "Reference":
+        """From a SPEC, or from the class, function or object itself."""
+        target, inline = split_spec(given) if isinstance(given, str) else (None, {})
+        arguments = inline | dict(settings or {})
+        code, more = arguments.pop("code", None), arguments.pop("arguments", {})
+        if not isinstance(more, dict):
+            raise RaycascadeError(f"{target}: 'arguments' takes a table, not {more!r}.")
+        fields: dict[str, Any] = {"arguments": arguments | more, "code": code and str(code)}
+        named = given if inspect.isclass(given) or inspect.isfunction(given) else type(given)
+        if target is None and named is given and _is_importable(given):
+            target = f"{given.__module__}:{given.__qualname__}"
+        if target is None:
+            target, sha256 = f"__main__:{named.__name__}", compiled_digest(given)
+            _objects[target, sha256] = given
+        else:
+            where, _, name = target.rpartition(":")
+            if not where or not all(map(str.isidentifier, name.split("."))):
+                raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
+            source = find_source(where, fields["code"], Path.cwd())
+            _sources[target, sha256 := source.sha256] = lambda: source
+        return cls.parse({"target": target, "sha256": sha256, **fields}, target)
+
+    @property
+    def name(self) -> str:
+        return self.target.rpartition(":")[2]
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that its arguments name, seen from the working folder."""
+        return list(_named_files(self.arguments))
+
+    @property
+    def _key(self) -> tuple[str, str]:
+        return self.target, self.sha256
+
+    @property
+    def source(self) -> Source:
+        if self._key not in _sources:
+            where = self.target.rpartition(":")[0]
+            if where == "__main__":
+                raise RaycascadeError(
+                    f"{self.name} was defined in a notebook or script that is not this one. "
+                    f"To use it from elsewhere, keep it in a file and name it as {FORMS}."
+                )
+            found = _search(where, self.code, self.sha256)
+            _sources[self._key] = lambda: found
+        return _sources[self._key]()
+
+    @property
+    def is_found(self) -> bool:
+        try:
+            return bool(self.source)
+        except RaycascadeError:
+            return False
+
+    @property
+    def present_sha256(self) -> str:
+        """Of its source as it is now, which may have been edited."""
+        return self.source.sha256 if self.is_found else self.sha256
+
+    def require_unchanged(self) -> None:
+        if self.present_sha256 != self.sha256:
+            raise RaycascadeError(f"The code of {self.target} has changed since it was recorded.")
+
+    def load(self) -> Any:
+        if self._key in _objects:
+            return _objects[self._key]
+        with self.at_home(), blamed(f"Importing {self.target}"):
+            module = self.source.module()
+        try:
+            return reduce(getattr, self.name.split("."), module)
+        except AttributeError:
+            raise RaycascadeError(f"There is no '{self.name}' in {self.source.entry}.") from None
+
+    @contextmanager
+    def at_home(self) -> Iterator[None]:
+        """Relative paths mean what they did where it was named, and prints stay off stdout."""
+        base = Path.cwd() if self._key in _objects else self.source.base
+        with chdir(base if base.is_dir() else "."), redirect_stdout(sys.stderr):
+            yield
+
+
+def _named_files(value: object) -> Iterator[Path]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _named_files(inner)
+    elif isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (never raises)
+        yield Path(value)
+
+
+def _is_importable(value: Any) -> bool:
+    module = sys.modules.get(value.__module__)
+    has_file = getattr(module, "__spec__", None) and value.__module__ != "__main__"
+    return bool(has_file) and getattr(module, value.__qualname__, None) is value
+
+
+def _search(where: str, code: str | None, sha256: str) -> Source:
+    """Where the record says, or else the very same code on the import path."""
+    try:
+        return find_source(where, code, Path.cwd())
+    except RaycascadeError as error:
+        for home in map(Path, sys.path):
+            for name in (where, Path(where).name):
+                if (home / name).is_file():
+                    source = find_source(name, code and ".", home.resolve())
+                    if source.sha256 == sha256:
+                        return source
+        raise RaycascadeError(f"{error} If it has moved, put its folder on PYTHONPATH.") from None
+
+
+def _arrive_with_object(fields: dict[str, Any], value: Any) -> Reference:
+    reference = Reference(**fields)
+    _objects[reference._key] = value
+    return reference
+
+
+def _arrive_with_source(fields: dict[str, Any], source: Source, archive: bytes | None) -> Reference:
+    reference = Reference(**fields)
+    _sources.setdefault(reference._key, partial(unpacked, source, archive))
+    return reference
+
+
+@contextmanager
+def blamed(who: str) -> Iterator[None]:
+    """What a user's code raises becomes a message that says where."""
+    try:
+        yield
+    except RaycascadeError as error:
+        raise RaycascadeError(f"{who.removesuffix(',')}: {error}") from None
+    except (Exception, SystemExit) as error:
+        frames = extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not is_installed(Path(frame.filename))]
+        places = [
+            f"  at {frame.filename}, line {frame.lineno}: {frame.line}".rstrip(": ")
+            for frame in [each for each in own if not each.filename.startswith("<frozen")][-3:]
+        ]
+        problem = f"{who} raised {type(error).__name__}: {error}".rstrip(": ")
+        if isinstance(error, ModuleNotFoundError):
+            places.append("Install it on every node, or add code=FOLDER if it is your own.")
+        raise RaycascadeError("\n".join([problem, *places])) from error

@@ -1,0 +1,176 @@
+"""Finding a user's code, hashing it, and bringing it to a process on any node."""
+
+import atexit
+import importlib
+import importlib.util
+import inspect
+import io
+import os
+import shutil
+import site
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import raycascade
+from raycascade.errors import RaycascadeError
+from raycascade.records import digest, sha256
+
+MAX_SHIPPED_BYTES = 100_000_000
+MAX_FILES = 20_000
+# Results and environments often lie among the code.
+_NOT_CODE = {"manifest.json", "run.json", "eval.json", "pyvenv.cfg", "conda-meta"}
+
+
+@cache
+def _library_folders() -> list[Path]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return [Path(folder).resolve() for folder in (*folders, *raycascade.__path__)]
+
+
+def is_installed(file: Path) -> bool:
+    return any(map(file.resolve().is_relative_to, _library_folders()))
+
+
+@dataclass(frozen=True)
+class Source:
+    entry: str
+    """A module's name, or a .py file in `root`."""
+    base: Path
+    """What relative paths among its arguments start from."""
+    root: Path | None = None
+    """Goes on the import path. An installed module has none."""
+    files: tuple[str, ...] = ()
+    """What the workers need of `root`."""
+    sha256: str = ""
+
+    def hashed(self) -> "Source":
+        if self.root is None:
+            return replace(self, sha256=digest(self.entry))
+        code = {
+            name: sha256((self.root / name).read_bytes())
+            for name in self.files
+            if name.endswith(".py")
+        }
+        return replace(self, sha256=digest(code))
+
+    def is_here(self) -> bool:
+        try:
+            return self.hashed() == self
+        except OSError:
+            return False
+
+    def module(self) -> ModuleType:
+        folders = [self.root, (self.root / self.entry).parent] if self.root else []
+        sys.path[:0] = [str(each) for each in dict.fromkeys(folders) if str(each) not in sys.path]
+        if not (self.root and self.entry.endswith(".py")):
+            return importlib.import_module(self.entry)
+        # Not under the file's own name: many are called model.py.
+        name = f"raycascade_user_{digest(self.entry, self.sha256)[:16]}"
+        if name not in sys.modules:
+            path = self.root / self.entry
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(path)
+            try:
+                # From the source, since cached bytecode misses an edit within the same second.
+                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+def find_source(where: str, code: str | None, base: Path) -> Source:
+    """`where` is a .py file or a module's name, and `code` the folder that it needs."""
+    folder = (base / Path(code).expanduser()).resolve() if code else None
+    if folder and not folder.is_dir():
+        raise RaycascadeError(f"The code folder {folder} does not exist.")
+    homes = [folder, base] if folder else [base]
+    if where.endswith(".py"):
+        paths = [(home / Path(where).expanduser()).resolve() for home in reversed(homes)]
+        file = next((path for path in paths if path.is_file()), None)
+        if file is None:
+            raise RaycascadeError(f"There is no file {paths[0]}.")
+        root = folder or file.parent
+        if not file.is_relative_to(root):
+            raise RaycascadeError(f"{file} is not in its code folder, {root}.")
+        entry, top = file.relative_to(root).as_posix(), file
+    else:
+        entry, package = where, where.partition(".")[0]
+        spec = PathFinder.find_spec(package, list(map(str, homes)))
+        if spec is None or not spec.origin:  # Any folder passes for a namespace package.
+            spec = importlib.util.find_spec(package) or spec
+        if spec is None:
+            raise RaycascadeError(f"There is no module '{package}' here or in this environment.")
+        top = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""])))
+        if not folder and (not top.is_absolute() or is_installed(top)):
+            return Source(entry, base).hashed()
+        root = folder or top.parent
+    files = sorted(path.relative_to(root).as_posix() for path in _files(folder or top))
+    return Source(entry, base, root, tuple(files)).hashed()
+
+
+def _files(top: Path) -> Iterator[Path]:
+    if top.is_file():
+        yield top
+    count = 0
+    for folder, inner, names in os.walk(top):
+        if Path(folder) != top and _NOT_CODE & {*inner, *names}:
+            inner.clear()
+            continue
+        inner[:] = [name for name in inner if not name.startswith((".", "__pycache__"))]
+        if (count := count + len(names)) > MAX_FILES:
+            raise RaycascadeError(f"{top} has over {MAX_FILES:,} files: too many for code.")
+        paths = (Path(folder, name) for name in names if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+
+
+@cache
+def pack(source: Source) -> bytes | None:
+    """Its files as an archive, unless there are none or they are too large."""
+    root, archive = source.root, io.BytesIO()
+    if not root or sum((root / name).stat().st_size for name in source.files) > MAX_SHIPPED_BYTES:
+        return None
+    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
+        for name in source.files:
+            packed.write(root / name, name)
+    return archive.getvalue()
+
+
+@cache
+def unpacked(source: Source, archive: bytes | None) -> Source:
+    """The source where it is, if this node has it there, and otherwise a copy."""
+    if source.is_here():
+        return source
+    if archive is None:
+        raise RaycascadeError(
+            f"A worker does not have {source.root}, and it is over the {MAX_SHIPPED_BYTES:,} "
+            "bytes that are sent. Keep large files out of the code folder."
+        )
+    root = Path(tempfile.mkdtemp(prefix="raycascade-code-"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
+    return replace(source, root=root, base=source.base if source.base.is_dir() else root)
+
+
+def compiled_digest(value: Any) -> str:
+    """Of a class or function that has no file, such as one from a notebook."""
+
+    def parts(code: object) -> object:
+        if isinstance(code, frozenset):
+            return sorted(map(repr, code))
+        if not isinstance(code, CodeType):
+            return repr(code)
+        return code.co_code.hex(), code.co_names, [parts(inner) for inner in code.co_consts]
+
+    kind = value if inspect.isclass(value) else type(value)
+    functions = [value, *(member for _, member in inspect.getmembers_static(kind))]
+    return digest([parts(each.__code__) for each in functions if inspect.isfunction(each)])

@@ -1,0 +1,190 @@
+"""How a user's model is called and checked, without Ray."""
+
+import numpy as np
+import pytest
+import torch
+
+from raycascade import Needs, RaycascadeError
+from raycascade.models.live.contract import ModelSpec
+from raycascade.models.live.trial import Worker
+from tests import guests
+from tests.guests import Glider, small_bank
+
+
+@pytest.fixture(scope="module")
+def bank(tmp_path_factory):
+    settings = {"starts": "mid-episode,steps=6", "candidates": "random,count=4,length=4"}
+    return small_bank(tmp_path_factory.mktemp("puck"), guests.Puck, 30, **settings)
+
+
+def hosted(bank, model, **arguments):
+    spec = ModelSpec.of(model, arguments | {"label": "mine"})
+    return Worker(spec, bank.tasks(), bank.manifest.world, bank.head(7), "cpu")
+
+
+def outputs(bank, worker):
+    return worker.outputs(bank.manifest.world, bank.read(), False)[0]["consequences"]
+
+
+class Noisy(Glider):
+    def predict(self, query):
+        return super().predict(query) + 1e-3 * np.random.random()  # noqa: NPY002
+
+
+class ByPlace(Glider):
+    def predict(self, query):
+        return super().predict(query) + np.arange(4)[:, None]
+
+
+class FirstOnly(Glider):
+    def score(self, query, tasks):
+        predicted = self.predict(query)
+        return tasks.losses(predicted - predicted[:, :1])
+
+
+class BatchNormed(Glider):
+    def predict(self, query):
+        return super().predict(query) - query.state.mean(axis=0)
+
+
+class Caching(Glider):
+    def predict(self, query):
+        first = vars(self).setdefault("first", query.state[:1])
+        vars(self)["first"] = query.state[-1:]
+        return guests.glide(first[:, None], query.actions)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (Noisy, "asked again.*stochastic = True"),
+        (Caching, "asked again"),
+        (ByPlace, "in another order"),
+        (FirstOnly, "its costs changed .* in another order"),
+        (BatchNormed, "another batch size"),
+    ],
+)
+def test_the_check_refuses_scores_that_do_not_follow_from_their_inputs(bank, model, message):
+    with pytest.raises(RaycascadeError, match=f"'mine' is not consistent: on seed 0.*{message}"):
+        hosted(bank, model).examine()
+
+
+def test_a_stochastic_model_is_seeded_by_its_state(bank):
+    class Declared(Glider):
+        stochastic = True
+
+        def predict(self, query):
+            noise = np.random.random() + torch.rand(1).item() + query.rng.random()  # noqa: NPY002
+            return super().predict(query) + noise
+
+    worker = hosted(bank, Declared)
+    assert worker.examine().stochastic
+    noise = (outputs(bank, worker) - bank.read()["outcomes"])[:, 0, 0]
+    assert len(set(noise.round(6))) == 30
+    assert np.array_equal(outputs(bank, worker), outputs(bank, hosted(bank, Declared)))
+
+
+def test_networks_anywhere_in_a_model_are_in_eval_mode_and_hashed(bank):
+    def factory(scale=1.0):
+        network = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.Dropout(0.5))
+        network[0].bias.data *= scale
+
+        class Wrapper:
+            def predict(self, query):
+                return network(torch.from_numpy(query.actions).float().flatten(2))
+
+        return Wrapper()
+
+    first, again, other = (hosted(bank, factory, scale=s).examine() for s in (1, 1, 1.0001))
+    assert first.hashes == again.hashes
+    assert first.weights_sha256 != other.weights_sha256
+    assert first.code_sha256 == other.code_sha256
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("nan", "'mine' gave NaN or infinity on seed 23"),
+        ("raise", r"'mine', on seed 23, raised KeyError: 'pixels'\n.*guests.py, line"),
+        ("shape", r"on seed 23: expected the shape \(states, candidates, dim\) = \(1, 4, 4\)"),
+    ],
+)
+def test_a_fault_names_the_model_and_the_seed(bank, fault, message):
+    with pytest.raises(RaycascadeError, match=message):
+        outputs(bank, hosted(bank, guests.Faulty, fault=fault, seed=23))
+
+
+def test_no_batch_has_as_many_states_as_candidates(bank):
+    sizes = []
+
+    class Counting(Glider):
+        batch_size = 13
+
+        def predict(self, query):
+            sizes.append(len(query))
+            return super().predict(query)
+
+    outputs(bank, hosted(bank, Counting))
+    assert sizes == [1, 13, 13, 3, 1]
+
+
+def test_a_model_that_changes_its_query_harms_nothing(bank):
+    class Vandal(Glider):
+        def predict(self, query):
+            predicted = super().predict(query) + query.frames().min()
+            query.actions[:], query.state[:], query.frames()[:] = 0, 0, 9
+            return predicted
+
+    worker = hosted(bank, Vandal)
+    assert worker.examine().inputs == ("frames", "state")
+    assert np.array_equal(outputs(bank, worker), bank.read()["outcomes"])
+
+
+def test_a_query_holds_no_outcome_and_offers_the_past(bank):
+    query, rows = bank.query(5), bank.head(5)
+    held = [*vars(query).values(), *query._scene.rows.values()]
+    assert not any(np.array_equal(each, rows["outcomes"]) for each in held)
+    earlier = query.past(2).state
+    assert np.array_equal(guests.glide(earlier, query.past_actions[:, -2:]), query.state)
+    assert np.array_equal(query.past_frames(3, 2)[:, -1], query.past(2).frames())
+    with pytest.raises(RaycascadeError, match="history has 6 steps, not 7"):
+        query.past(7)
+    with pytest.raises(RaycascadeError, match="--encode current"):
+        _ = query.features
+
+
+def test_latency_leaves_out_rendering(bank, monkeypatch):
+    from raycascade.models.live import guest
+
+    clock, render = [0.0], guests.Puck.render
+
+    class Looking(Glider):
+        def predict(self, query):
+            query.frames(8)
+            clock[0] += 0.002 * len(query)
+            return super().predict(query)
+
+    def slow_render(self):
+        clock[0] += 1
+        return render(self)
+
+    monkeypatch.setattr(guest, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(guests.Puck, "render", slow_render)
+    times = hosted(bank, Looking).milliseconds(bank.manifest.world, bank.read())
+    assert times == pytest.approx([2] * 30)
+    assert clock[0] > 30
+
+
+@pytest.mark.parametrize(
+    ("needs", "message"),
+    [
+        (Needs(convention="relative"), "its actions are native, not relative"),
+        (Needs(frameskip=2, horizon=3), "4 actions, not 3 steps of 2"),
+        (Needs(frameskip=3), "not whole steps of 3"),
+        (Needs(frameskip=4, history=3), "6 past actions, not 8"),
+        (Needs(action_range=(-0.1, 0.1)), "beyond -0.1 to 0.1"),
+    ],
+)
+def test_a_bank_that_does_not_fit_is_refused(bank, needs, message):
+    with pytest.raises(RaycascadeError, match=f"the bank does not fit: .*{message}"):
+        hosted(bank, type("Picky", (Glider,), {"needs": needs}))

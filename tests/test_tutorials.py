@@ -1,0 +1,42 @@
+"""Every block of the tutorials, run in order as a reader would."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import read
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def follow(page, folder):
+    """A block that starts with a file's name in a comment is saved. The others are run."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = ""
+    for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S):
+        if name := re.match(r"# ([\w-]+\.\w+)\n", block):
+            (folder / name[1]).write_text(block)
+        elif kind != "text":
+            command = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[kind]
+            options = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True}
+            done = subprocess.run([*command, block], capture_output=True, **options)
+            assert done.returncode == 0, done.stderr
+            printed += done.stdout
+    return printed
+
+
+def test_own_model(tmp_path):
+    assert "Pushing decides better than Drift" in follow("own-model.md", tmp_path)
+    here, there = (read(tmp_path / "evals" / name / "report.json") for name in ("first", "brought"))
+    assert there["models"]["answers"]["regret"] == pytest.approx(here["models"]["Drift"]["regret"])
+
+
+def test_own_simulator(tmp_path):
+    printed = follow("own-simulator.md", tmp_path)
+    assert printed.count("ok: ") == 10
+    models = read(tmp_path / "evals/pendulum/report.json")["models"]
+    assert models["fine"]["regret"] < models["coarse"]["regret"]
