@@ -47,8 +47,10 @@ class ActionsOnly:
         self._centre, self._scale = standardisation(inputs.reshape(-1, size := inputs.shape[-1]))
         rng = np.random.default_rng(0)
         draw = partial(rng.normal, 0, size**-0.5, (size, FEATURES))
-        self._linear = np.eye(size) if size <= FEATURES else draw()
-        self._weight, self._bias = draw(), rng.normal(size=FEATURES)
+        linear = np.eye(size) if size <= FEATURES else draw()
+        self._weight = np.hstack([draw(), linear, np.zeros((size, 1))], dtype=np.float32)
+        # A large constant escapes the penalty, as an intercept should.
+        self._bias = np.r_[rng.normal(size=FEATURES), 0 * linear[0], 100].astype(np.float32)
 
         consequences = world.consequences(rows["state"], rows["outcomes"])
         losses = tasks.at(rows).losses(consequences)
@@ -76,18 +78,18 @@ class ActionsOnly:
 
     def _features(self, rows: Arrays) -> FloatArray:
         inputs = self._inputs(rows)
-        flat = (inputs.reshape(-1, inputs.shape[-1]) - self._centre) / self._scale
-        hidden = np.maximum(0, flat @ self._weight + self._bias)
-        # A large constant escapes the penalty, as an intercept should.
-        joined = np.hstack([np.full((len(flat), 1), 100.0), flat @ self._linear, hidden])
-        return joined.reshape(*inputs.shape[:2], -1)
+        standardised = (inputs.astype(np.float32) - self._centre) / self._scale
+        features = np.tensordot(standardised, self._weight, 1)
+        features += self._bias
+        np.maximum(0, features[..., :FEATURES], out=features[..., :FEATURES])
+        return features
 
 
 def _cross_fits(features: FloatArray, targets: list[FloatArray], folds: IntArray) -> FloatArray:
     """(folds, features, outputs), each without its fold. Each target gets its own penalty."""
 
     def rows_of(array: FloatArray, fold: int) -> FloatArray:
-        return array[folds == fold].reshape(-1, array.shape[-1])
+        return array[folds == fold].reshape(-1, array.shape[-1]).astype(np.float64)
 
     inputs = [rows_of(features, fold) for fold in range(FOLDS)]
     grams = np.array([x.T @ x for x in inputs])
@@ -100,4 +102,4 @@ def _cross_fits(features: FloatArray, targets: list[FloatArray], folds: IntArray
         # The held-out squared error, but for a constant.
         return min(fits, key=lambda fit: (fit * (grams @ fit - 2 * moments)).sum())
 
-    return np.dstack([best_fit(target) for target in targets])
+    return np.dstack([best_fit(target) for target in targets]).astype(np.float32)

@@ -177,6 +177,20 @@ def test_actors_that_disagree_are_refused(bank):
         raycascade.evaluate(bank, [Unseeded])
 
 
+def test_random_weights_are_the_same_in_every_actor_if_torch_comes_late(bank):
+    class Late:
+        def __init__(self):
+            import torch
+
+            self.weight = torch.randn(20, 4).double().numpy()
+
+        def predict(self, query):
+            return query.actions.reshape(-1, 16, 20) @ self.weight
+
+    models = raycascade.evaluate(bank, {"a": Late, "b": Late})["models"]
+    assert models["a"]["weights_sha256"] == models["b"]["weights_sha256"]
+
+
 def test_a_bank_in_other_libraries(bank):
     import torch
 

@@ -3,8 +3,9 @@
 import inspect
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -33,6 +34,14 @@ def seed_globals(seed: int) -> None:
         torch.manual_seed(seed)
 
 
+def seeded_call(function: Callable[[], Any], seed: int) -> Any:
+    """Whatever it draws is the same in every actor, even if it is the first to import torch."""
+    had_torch = "torch" in sys.modules
+    seed_globals(seed)
+    result = function()
+    return result if had_torch or "torch" not in sys.modules else seeded_call(function, seed)
+
+
 def build(reference: Reference, device: str) -> Any:
     """Call a class or factory, with the `device` if it takes one. Anything else is the model."""
     made = reference.load()
@@ -41,10 +50,9 @@ def build(reference: Reference, device: str) -> Any:
         if reference.arguments:
             raise RaycascadeError(f"{reference.target} is an object, and takes no arguments.")
         return made
-    seed_globals(0)  # Whatever is initialised at random is then the same in every actor.
     with reference.at_home(), blamed(f"Creating {reference.target}"):
         wanted = {"device": device} if "device" in inspect.signature(made).parameters else {}
-        return made(**wanted | reference.arguments)
+        return seeded_call(partial(made, **wanted | reference.arguments), 0)
 
 
 class Guest:

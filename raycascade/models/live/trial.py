@@ -1,6 +1,7 @@
 """The quick check that a model's scores belong to its inputs, and the worker that runs models."""
 
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.models.live.contract import ModelSpec
-from raycascade.models.live.guest import COSTS, Guest
+from raycascade.models.live.guest import COSTS, Guest, seeded_call
 from raycascade.models.live.scene import Scene
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
@@ -66,7 +67,8 @@ class Worker:
     ) -> None:
         started = perf_counter()
         self._guest, self._trial = Guest(spec, tasks, device), Scene(world, trial)
-        self._first = self._guest.outputs(Scene(world, take(trial, slice(1))))[self._guest.kind]
+        first = partial(self._guest.outputs, Scene(world, take(trial, slice(1))))
+        self._first = seeded_call(first, 0)[self._guest.kind]
         self._load_s = perf_counter() - started
 
     def examine(self) -> Profile:
