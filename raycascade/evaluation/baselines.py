@@ -50,7 +50,9 @@ class ActionsOnly:
         linear = np.eye(size) if size <= FEATURES else draw()
         self._weight = np.hstack([draw(), linear, np.zeros((size, 1))], dtype=np.float32)
         # A large constant escapes the penalty, as an intercept should.
-        self._bias = np.r_[rng.normal(size=FEATURES), 0 * linear[0], 100].astype(np.float32)
+        self._bias = np.r_[rng.normal(size=FEATURES), np.zeros(min(size, FEATURES)), 100].astype(
+            np.float32
+        )
 
         consequences = world.consequences(rows["state"], rows["outcomes"])
         losses = tasks.at(rows).losses(consequences)

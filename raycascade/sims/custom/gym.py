@@ -1,13 +1,33 @@
 """Any seedable Gymnasium environment as a simulator. Its state is its flattened observation."""
 
 import importlib
+import json
 from contextlib import suppress
-from functools import partial
+from functools import cache
 from importlib.metadata import distributions
 from typing import Any
 
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
+
+
+def _make(id: str, settings: dict[str, Any]) -> Any:
+    import gymnasium
+
+    # No time limit: every candidate of a state is equally long.
+    return gymnasium.make(id, max_episode_steps=-1, disable_env_checker=True, **settings)
+
+
+@cache
+def _renders(id: str, settings: str) -> bool:
+    return "rgb_array" in _make(id, json.loads(settings)).metadata.get("render_modes", ())
+
+
+@cache
+def _libraries(module: str) -> tuple[str, ...]:
+    """Such as gym_pusht, or the mujoco of gymnasium.envs.mujoco."""
+    packages = dict.fromkeys(["gymnasium", *module.split(".")])
+    return tuple(name for name in packages if any(distributions(name=name)))
 
 
 class Gymnasium:
@@ -18,17 +38,14 @@ class Gymnasium:
 
     def __init__(self, id: str, restore_option: str | None = None, **settings: Any) -> None:
         """`restore_option` names an option of `reset` that takes an observation."""
-        import gymnasium
         from gymnasium import spaces
 
         if "/" in id and ":" not in id:  # Such a namespace is usually the package that fills it.
             with suppress(ModuleNotFoundError):
                 importlib.import_module(id.partition("/")[0])
-        # No time limit: every candidate of a state is equally long.
-        make: Any = partial(gymnasium.make, id, max_episode_steps=-1, disable_env_checker=True)
-        self._env = make(**settings)
-        if "rgb_array" in self._env.metadata.get("render_modes", ()):
-            self._env = make(**settings | {"render_mode": "rgb_array"})
+        renders = _renders(id, json.dumps(settings))
+        self._env = _make(id, settings | ({"render_mode": "rgb_array"} if renders else {}))
+        if renders:
             self.render = self._env.render
         self._flatten = lambda seen: spaces.flatten(self._env.observation_space, seen)
         space = self._space = self._env.action_space
@@ -40,9 +57,7 @@ class Gymnasium:
             self.action_low, self.action_high = space.start, space.start + counts - 1
         else:
             raise RaycascadeError(f"its actions are {space}, not Box, Discrete or MultiDiscrete.")
-        # Such as gym_pusht, or the mujoco of gymnasium.envs.mujoco.
-        packages = dict.fromkeys(["gymnasium", *type(self._env.unwrapped).__module__.split(".")])
-        self.libraries = tuple(name for name in packages if any(distributions(name=name)))
+        self.libraries = _libraries(type(self._env.unwrapped).__module__)
         if restore_option:
             self.save = lambda: self._seen
             self.place = self.restore = lambda seen: self._reset(0, {restore_option: seen})
