@@ -30,3 +30,9 @@ def take(rows: Arrays, index: Any) -> Arrays:
 def concatenate(parts: Iterable[Arrays]) -> Arrays:
     parts = list(parts)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def as_compiled(array: Any, dtype: type = np.float32) -> FloatArray:
+    """One type and layout, so that a kernel is compiled once. It copies only if it must."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()

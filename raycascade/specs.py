@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Container
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from raycascade.errors import RaycascadeError
@@ -12,7 +13,10 @@ from raycascade.errors import RaycascadeError
 
 def split_spec(text: str, verbatim: Container[str] = ()) -> tuple[str, dict[str, Any]]:
     """The name, and the settings. A value is JSON, a Python literal, or else plain text."""
-    name, *parts = (part.strip() for part in re.split(r",(?=\s*\w+\s*=)", text))
+    # A comma within quotes belongs to its value.
+    tokens = re.finditer(r""""[^"]*"|'[^']*'|,(?=\s*\w+\s*=)""", text)
+    cuts = [-1, *(token.start() for token in tokens if token[0] == ","), len(text)]
+    name, *parts = (text[start + 1 : stop].strip() for start, stop in pairwise(cuts))
     settings = {}
     for part in parts:
         key, _, value = (piece.strip() for piece in part.partition("="))

@@ -41,14 +41,18 @@ class Bank(bank.Bank):
         world = self.manifest.world
         return f"<Bank {self.folder}: {len(self):,} states, {world.candidate_count} candidates>"
 
-    def tasks(self, tasks: TaskList = None) -> Tasks:
-        return tasks_for(self.manifest.world, load_tasks(tasks))
+    def tasks(self, tasks: TaskList = None, *, query: "Query | None" = None) -> Tasks:
+        """With a `query`, as its model is given them: for those states' goals."""
+        chosen = tasks_for(self.manifest.world, load_tasks(tasks))
+        return chosen if query is None else chosen.at(self.head(len(query)))
 
     def query(self, states: int = 8) -> "Query":
         """The first states as a model is asked about them, to try one out in this process."""
         from raycascade.models.live.query import Query
         from raycascade.models.live.scene import Scene
 
+        if states < 1:
+            raise RaycascadeError(f"A query needs a state or more, not {states}.")
         return Query(Scene(self.manifest.world, self.head(states)))
 
     def to_numpy(self, columns: Sequence[str] | None = None) -> Arrays:
@@ -106,6 +110,8 @@ class Bank(bank.Bank):
             export_bank(cluster, self, location(out), content, self.tasks(tasks))
 
     def _require_columns(self, columns: Sequence[str] | None) -> None:
+        if isinstance(columns, str):
+            raise RaycascadeError(f"Give a list of columns, as in [{columns!r}].")
         known = [*self.head(1), "consequences"]
         if unknown := [name for name in columns or () if name not in known]:
             raise RaycascadeError(

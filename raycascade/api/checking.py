@@ -1,13 +1,17 @@
 """Testing a simulator."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from raycascade.sims.checker import Finding, examine, sample
+from raycascade.sims.checker import Finding, examine, is_lively, sample
 from raycascade.sims.choices import MidEpisode
 from raycascade.sims.requests import make_world
+from raycascade.sims.world import World
 
 STATES = 6
+# The longest that leaves episodes running is taken.
+HISTORIES = (20, 5, 1)
 
 
 def findings(
@@ -16,11 +20,16 @@ def findings(
     """From resets, and from mid-episode, where there is most to forget in a restore."""
     world, given = make_world(env, settings, "Cannot check this world")
     world.require_installed()
-    worlds = {"its own starts" if world.starts else "a reset": world}
-    if not world.starts and world.simulator_code:
-        worlds["mid-episode"] = world.model_copy(update={"starts": MidEpisode()})
-    for start, each in worlds.items():
-        for finding in examine(each, sample(given, states, first_seed)):
+    first = sample(given, states, first_seed)
+
+    def worlds() -> Iterator[tuple[str, World]]:
+        yield "its own starts" if world.starts else "a reset", world
+        if not world.starts and world.simulator_code:
+            later = (world.model_copy(update={"starts": MidEpisode(steps=n)}) for n in HISTORIES)
+            yield from islice((("mid-episode", w) for w in later if is_lively(w, first)), 1)
+
+    for start, each in worlds():
+        for finding in examine(each, first):
             yield start, finding
             if finding.difference:
                 return

@@ -1,7 +1,8 @@
 """Evaluating models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Unpack
 
 from raycascade.api.banks import Bank, TaskList
@@ -23,7 +24,7 @@ def evaluate(
     *,
     out: Place | None = None,
     tasks: TaskList = None,
-    trained_on: Bank | Place | Sequence[Bank | Place] = (),
+    trained_on: Bank | Place | Sequence[Bank | Place] | None = None,
     methods: Mapping[str, str] | None = None,
     draws: int = 10_000,
     level: float = 0.95,
@@ -48,7 +49,10 @@ def evaluate(
     training, chosen = [_opened(each) for each in _many(trained_on)], opened.tasks(tasks)
     require_sound(opened, specs, training, plan)
     with open_folder(None if out is None else location(out), opened) as folder:
-        with cluster_for(resources, wants_gpus=False) as cluster:
+        with cluster_for(resources, wants_gpus=False) as cluster, ExitStack() as copies:
+            for spec in specs:
+                if isinstance(spec, ModelSpec):
+                    copies.callback(spec.reference.release)
             result = evaluate_models(cluster, opened, specs, chosen, training, plan, folder)
         if out is not None:
             from raycascade.report.evaluation_page import write_evaluation
@@ -58,7 +62,9 @@ def evaluate(
 
 
 def _many(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
+    if isinstance(given, list | tuple | Iterator):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _opened(bank: Bank | Place) -> Bank:

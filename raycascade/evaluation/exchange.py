@@ -42,8 +42,8 @@ class Brought(Record):
         place = locate(self.place)
         single = self.place.lower().endswith(".npz")
         files = [place] if single else [f for f in children(place) if _is_npz(f.name)]
-        if not files:
-            raise RaycascadeError(f"{place} holds no .npz file.")
+        if not files or not files[0].is_file():
+            raise RaycascadeError(f"There is no .npz file at {place}.")
         parts, latencies = [], []
         for file in files:
             arrays = read_npz(file)

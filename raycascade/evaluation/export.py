@@ -46,6 +46,11 @@ class Content(Record):
         arrays |= self._of(world, query)
         if "history" in rows:
             arrays["past_actions"] = query.past_actions
+        if self.past * every > world.history_length:
+            raise RaycascadeError(
+                f"{self.past} past frames, one every {every} actions, need more than this bank's "
+                f"history of {world.history_length}. Lower --past or --every."
+            )
         if self.past:
             moments = [query.past(every * back) for back in range(self.past, 0, -1)]
             arrays |= self._stacked("past_", world, moments, 1)

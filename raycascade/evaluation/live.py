@@ -56,7 +56,7 @@ def run_live(
         profile, arguments = host.profile, spec.reference.arguments
         renderer = [reference.present_sha256 for reference in world.simulator_code]
         setting = manifest.spec, tasks.identity, renderer, cluster.device
-        identity = spec.reference.name, arguments, profile.hashes, setting
+        identity = spec.reference.name, arguments, profile.hashes, profile.settings_sha256, setting
         shelf = Shelf(folder, identity, profile)
         stored = overlapped(lambda index: shelf.get(index) is not None, indices)
         missing = [index for index, found in zip(indices, stored, strict=True) if not found]
@@ -72,9 +72,7 @@ def run_live(
                 f"The model '{spec.label}' is not consistent: on seed {head['seed'][0]} or those "
                 f"after it, its {profile.kind} changed in a batch of {profile.batch_size}."
             )
-        if not shelf.get("latency"):
-            shelf.put("latency", {"ms": host.milliseconds(world, head)})
-    median, p90 = np.quantile(shelf.read("latency")["ms"], [0.5, 0.9]).tolist()
+        median, p90 = np.quantile(host.milliseconds(world, head), [0.5, 0.9]).tolist()
     facts = {
         "latency_ms": median,
         "latency_p90_ms": p90,

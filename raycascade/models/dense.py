@@ -1,34 +1,17 @@
-"""Small ReLU networks and linear maps, evaluated in one fixed order of operations.
+"""Small networks and linear maps, evaluated in one fixed order of operations.
 
 BLAS rounds differently with the batch size and the CPU. Router scores tie with their thresholds,
 so a last bit decides an escalation: here it is the same for every batch and machine.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numba import njit
 
-from raycascade.arrays import Arrays, FloatArray
-
-
-@njit(cache=True, nogil=True)
-def _layer(inputs: FloatArray, weight: FloatArray, bias: FloatArray, relu: bool) -> FloatArray:
-    width = len(bias)
-    outputs = np.empty((len(inputs), width), np.float32)
-    for i in range(len(inputs)):
-        row = outputs[i]
-        for j in range(width):
-            row[j] = bias[j]
-        for k in range(len(weight)):
-            value, weights = inputs[i, k], weight[k]
-            if value != 0:
-                for j in range(width):
-                    row[j] += value * weights[j]
-        if relu:
-            for j in range(width):
-                row[j] = max(row[j], np.float32(0))
-    return outputs
+from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled
+from raycascade.models import kernels
 
 
 def standardisation(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -43,12 +26,24 @@ class Dense:
     """Subtracted from the inputs."""
     layers: tuple[tuple[FloatArray, FloatArray], ...]
     """(weight of shape (inputs, outputs), bias), with a ReLU between layers."""
+    gelu: bool = False
+    """In place of the ReLU."""
+
+    @cached_property
+    def packed(self) -> tuple[FloatArray, IntArray, FloatArray, bool]:
+        """The first arguments of `kernels.forward`."""
+        return *kernels.pack(self.layers), np.array(self.centre, np.float32), self.gelu
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dense, (
+            self.centre,
+            self.layers,
+            self.gelu,
+        )  # A packed copy would lose its alignment.
 
     def __call__(self, inputs: FloatArray) -> FloatArray:
         """(..., inputs) -> (..., outputs), in float32."""
-        rows = np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]), np.float32) - self.centre
-        for depth, (weight, bias) in enumerate(self.layers, 1):
-            rows = _layer(rows, weight, bias, depth < len(self.layers))
+        rows = kernels.forward(*self.packed, as_compiled(inputs.reshape(-1, inputs.shape[-1])))
         return rows.reshape(*inputs.shape[:-1], -1)
 
     def to_arrays(self) -> Arrays:
@@ -59,7 +54,5 @@ class Dense:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Dense":
-        # Owned, writable copies keep the kernel to one compiled signature.
-        own = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
-        depths = range(len(own) // 2)
-        return cls(own["centre"], tuple((own[f"weight.{i}"], own[f"bias.{i}"]) for i in depths))
+        layers = ((arrays[f"weight.{i}"], arrays[f"bias.{i}"]) for i in range(len(arrays) // 2))
+        return cls(arrays["centre"], tuple(layers))

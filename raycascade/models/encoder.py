@@ -64,7 +64,10 @@ class Encoder:
         size = [self._spec.image_size] * 2
         images = resize(views.permute(0, 3, 1, 2), size, InterpolationMode.BICUBIC)
         images = ((images - self._mean) / self._deviation).to(self._dtype)
-        grid = self._model.forward_features(images).float()
+        grid = self._model.forward_features(images)
+        if not isinstance(grid, Tensor) or grid.ndim < 3 or min(grid.shape[1:]) < 3:
+            raise RaycascadeError(f"{self._spec.name} gives no grid of features. Choose another.")
+        grid = grid.float()
         if grid.ndim == 3:  # Tokens: a square of patches, after any class or register tokens.
             side = math.isqrt(grid.shape[1] - getattr(self._model, "num_prefix_tokens", 0))
             grid = grid[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))

@@ -1,12 +1,13 @@
 """The paper's predictors: a network for the view's change, and a linear read-out of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, FloatArray
+from raycascade.models.compiled import Predictor
 from raycascade.models.inference import run_in_fixed_batches
 from raycascade.models.network import Network
 from raycascade.models.transformer import TokenTransformer
@@ -50,9 +51,7 @@ def load_network(weights: Arrays, device: str) -> Network:
     return kind.from_arrays(weights).to(device).eval()
 
 
-class Predictor:
-    """Predicts each candidate's consequence. It is never shown a state or an outcome."""
-
+class TorchPredictor(Predictor):
     def __init__(self, weights: Arrays, calibrator: Arrays, device: str) -> None:
         self.device = device
         self._network = load_network(weights, device)
@@ -65,5 +64,8 @@ class Predictor:
         return nn.functional.linear(inputs, self._weight, self._bias)
 
     def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
-        """The column it `reads`, and (states, candidates, inputs) -> (states, candidates, dim)."""
         return run_in_fixed_batches(self.forward, self.device, views, actions)
+
+    def forward_call(self, views: FloatArray, actions: FloatArray) -> Callable[[], object]:
+        inputs = [torch.tensor(array, device=self.device) for array in (views, actions)]
+        return lambda: self.forward(*inputs).cpu()  # The copy waits for the device.

@@ -9,7 +9,6 @@ from raycascade.routing.routers import (
     THRESHOLDED,
     Visible,
     image_rows,
-    medium_features,
     router_inputs,
 )
 from raycascade.sims.contract import Tasks
@@ -19,8 +18,11 @@ def fit_image_pca(tasks: Tasks, scores: Arrays, general: bool, *, device: str) -
     """Standardise and compress, to give the control as many inputs as the prediction router."""
     rows = image_rows(scores["latents"], scores["action_inputs"])
     first = take(scores, slice(1))
-    blocks = medium_features(tasks.at(first), Visible.of(first, 0), general)
-    size = sum(block.shape[-1] for block in blocks)
+    task, seen = (
+        router_inputs(kind, tasks.at(first), Visible.of(first, 0), None, general).shape[-1]
+        for kind in ("task_only", "task_prediction")
+    )
+    size = seen - task
     centre, scale = standardisation(rows)
     ((weight, bias),) = fit_pca((rows - centre) / scale, size, whiten=False, device=device).layers
     return Dense(centre, ((weight / scale[:, None], bias),)).to_arrays()

@@ -1,12 +1,14 @@
 """Learned routers: what each may see, and the inputs built from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.arrays import Arrays, FloatArray, as_compiled, take
 from raycascade.models.dense import Dense
+from raycascade.routing.features import general_features, paper_features, side_by_side
 from raycascade.sims.contract import Tasks
 
 # The router without Medium's predictions, and without the regime.
@@ -16,6 +18,7 @@ THRESHOLDED = ("router", "task_only", "image_control", *ABLATIONS)
 # Rescored Medium predicts each candidate's true loss instead, and never escalates.
 NETWORKS = (*THRESHOLDED, "rescored_medium")
 
+SEEING_MEDIUM = ("router", "task_prediction", "rescored_medium")
 # A study has these policies only if it has their networks.
 OPTIONAL = ("image_control", *ABLATIONS, "rescored_medium")
 
@@ -25,77 +28,43 @@ def costs_key(model: str) -> str:
     return f"{model}_costs"
 
 
-@dataclass(frozen=True)
-class Visible:
+class Visible(NamedTuple):
     """All that any router is handed. There is no place for a state, an outcome or Full's output."""
 
-    latents: FloatArray
+    latents: FloatArray | None
     action_inputs: FloatArray
-    medium: FloatArray
-    """Medium's predicted consequences, (states, candidates, dim), or else its costs."""
+    medium: FloatArray | None
+    """Medium's predicted consequences, (states, candidates, dim), if it predicts any."""
     regime: FloatArray
     """(states, settings), of which a world may have none."""
-    has_consequences: bool = True
+    costs: FloatArray | None = None
+    """Medium's predicted losses, (states, tasks, candidates), unless they are yet to be derived."""
 
     @classmethod
     def of(cls, scores: Arrays, pair: int, states: slice = slice(None)) -> "Visible":
-        actions, has_consequences = scores["action_inputs"][states], "medium" in scores
-        latents, regime = (
-            scores[name][states] if name in scores else actions[:, 0, :0]
-            for name in ("latents", "regime")
-        )
-        medium = scores["medium" if has_consequences else costs_key("medium")][states, pair]
-        return cls(latents, actions, medium, regime, has_consequences)
+        def column(name: str, *index: int) -> FloatArray | None:
+            place: Any = (states, *index)
+            return scores[name][place] if name in scores else None
+
+        actions = scores["action_inputs"][states]
+        regime = scores["regime"][states] if "regime" in scores else actions[:, 0, :0]
+        medium, costs = column("medium", pair), column(costs_key("medium"), pair)
+        return cls(column("latents"), actions, medium, regime, costs)
 
     def losses(self, tasks: Tasks) -> FloatArray:
-        return tasks.losses(self.medium) if self.has_consequences else self.medium
+        if self.costs is not None:
+            return self.costs
+        assert self.medium is not None
+        return tasks.losses(self.medium)
 
     def only(self, task: int) -> "Visible":
-        return self if self.has_consequences else replace(self, medium=self.medium[:, [task]])
+        return self if self.costs is None else self._replace(costs=self.costs[:, [task]])
 
 
 def margin(losses: FloatArray) -> FloatArray:
     """The second-lowest loss minus the lowest, over the last axis."""
     ranked = np.sort(losses, axis=-1)
     return ranked[..., 1] - ranked[..., 0]
-
-
-def prediction_features(tasks: Tasks, medium: FloatArray) -> list[FloatArray]:
-    """The paper's numbers about Medium's predictions, as (states, tasks or 1, n) blocks."""
-    losses = tasks.losses(medium)
-    return [
-        medium.reshape(len(medium), 1, -1),
-        losses,
-        np.eye(losses.shape[-1])[losses.argmin(axis=-1)],
-        losses.min(axis=-1, keepdims=True),
-        margin(losses)[..., None],
-        losses.std(axis=-1, keepdims=True),
-        (medium - medium[:, :1]).reshape(len(medium), 1, -1),
-    ]
-
-
-def general_features(tasks: Tasks, visible: Visible) -> list[FloatArray]:
-    """Numbers about Medium's predictions that suit any number and order of candidates."""
-    losses = visible.losses(tasks)
-    order = losses.argsort(axis=-1, kind="stable")
-    ranked = np.take_along_axis(losses, order, axis=-1)
-    last = ranked.shape[-1] - 1
-    gaps = ranked[..., [1, min(2, last), -(-last // 2), last]] - ranked[..., :1]
-    widest = gaps[..., -1:]
-    shares = np.divide(gaps[..., :-1], widest, np.zeros_like(gaps[..., :-1]), where=widest > 0)
-    moments = [ranked.mean(axis=-1, keepdims=True), ranked.std(axis=-1, keepdims=True)]
-    blocks = [ranked[..., :1], gaps, shares, *moments]
-    if visible.has_consequences:
-        states = np.arange(len(losses))[:, None]
-        pick, second = (visible.medium[states, order[..., place]] for place in (0, 1))
-        blocks += [pick, second - pick, visible.medium.std(axis=1, keepdims=True)]
-    return blocks
-
-
-def medium_features(tasks: Tasks, visible: Visible, general: bool) -> list[FloatArray]:
-    if general:
-        return general_features(tasks, visible)
-    return prediction_features(tasks, visible.medium)
 
 
 def image_rows(latents: FloatArray, action_inputs: FloatArray) -> FloatArray:
@@ -107,23 +76,24 @@ def router_inputs(
     kind: str, tasks: Tasks, visible: Visible, image_pca: Dense | None, general: bool = False
 ) -> FloatArray:
     """(states, tasks, inputs): the task's features, then whatever else this kind may see."""
-    if kind in ("task_only", "task_regime"):
-        blocks = []
+    if kind in SEEING_MEDIUM:
+        losses = as_compiled(visible.losses(tasks), np.float64)
+        seen = (general_features if general else paper_features)(losses, _consequences(visible))
     elif kind == "image_control":
         assert image_pca is not None
-        blocks = [image_pca(image_rows(visible.latents, visible.action_inputs))[:, None]]
+        assert visible.latents is not None
+        seen = image_pca(image_rows(visible.latents, visible.action_inputs))[:, None]
     else:
-        blocks = medium_features(tasks, visible, general)
-    if visible.regime.size and kind not in ("task_only", "task_prediction"):
-        blocks.append(visible.regime[:, None])
-    blocks.insert(0, tasks.parameters if general else tasks.features)
-    width = sum(block.shape[-1] for block in blocks)
-    inputs, start = np.empty((len(visible.medium), len(tasks), width), np.float32), 0
-    for block in blocks:
-        stop = start + block.shape[-1]
-        inputs[..., start:stop] = block
-        start = stop
-    return inputs
+        seen = np.empty((len(visible.regime), 1, 0), np.float32)
+    regime = visible.regime[:, :0] if kind in ("task_only", "task_prediction") else visible.regime
+    described = tasks.parameters if general else tasks.features[None]
+    return side_by_side(as_compiled(described), seen, as_compiled(regime))
+
+
+def _consequences(visible: Visible) -> FloatArray:
+    if visible.medium is None:
+        return np.empty((*visible.action_inputs.shape[:2], 0))
+    return as_compiled(visible.medium, np.float64)
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from raycascade.arrays import Arrays
 from raycascade.banks.shards import physical
+from raycascade.models.compiled import Predictor, load_predictor
 from raycascade.models.dense import Dense
 from raycascade.routing.routers import Routers, router_outputs
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World, regime_of
-
-if TYPE_CHECKING:
-    from raycascade.models.predictor import Predictor
 
 MODELS = ("medium", "full")
 UNCHANGED = "unchanged"
@@ -43,10 +40,8 @@ class Checkpoint:
     weights: Arrays
     calibrator: Arrays
 
-    def load(self, device: str) -> "Predictor":
-        from raycascade.models.predictor import Predictor  # Reading results needs no torch.
-
-        return Predictor(self.weights, self.calibrator, device)
+    def load(self, device: str) -> Predictor:
+        return load_predictor(self.weights, self.calibrator, device)
 
 
 Pair = Mapping[str, Checkpoint]

@@ -12,8 +12,8 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 
 from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.models.compiled import Predictor
 from raycascade.models.inference import use_one_thread
-from raycascade.models.predictor import Predictor
 from raycascade.routing.policies import escalates
 from raycascade.routing.routers import THRESHOLDED, Routers, Visible, margin
 from raycascade.routing.scoring import MODELS, Pair
@@ -24,17 +24,11 @@ Call = Callable[[], object]
 _QUANTILES = (0.5, 0.9)
 
 
-def timed_forward(predictor: Predictor, views: torch.Tensor, actions: torch.Tensor) -> object:
-    return predictor.forward(views, actions).cpu()  # The copy waits for the device.
-
-
 def _forward_calls(predictors: dict[str, Predictor], query: Arrays) -> dict[str, Call]:
-    def call(predictor: Predictor) -> Call:
-        names = predictor.reads, "action_inputs"
-        inputs = [torch.tensor(query[name], device=predictor.device) for name in names]
-        return partial(timed_forward, predictor, *inputs)
-
-    return {f"{model}_ms": call(predictor) for model, predictor in predictors.items()}
+    return {
+        f"{model}_ms": predictor.forward_call(query[predictor.reads], query["action_inputs"])
+        for model, predictor in predictors.items()
+    }
 
 
 def _routing_calls(routers: Routers, task: Tasks, visible: Visible) -> dict[str, Call]:
@@ -52,7 +46,12 @@ def _routing_calls(routers: Routers, task: Tasks, visible: Visible) -> dict[str,
     }
 
 
-def _milliseconds(calls: Sequence[Call], repeats: int) -> FloatArray:
+def hardware_name(device: str) -> str:
+    thread = f"one {platform.machine()} ({get_host_cpu_name()}) CPU thread"
+    return f"{torch.cuda.get_device_name()} and {thread}" if device == "cuda" else thread
+
+
+def milliseconds(calls: Sequence[Call], repeats: int) -> FloatArray:
     times = np.empty(repeats)
     for repeat, call in enumerate(islice(cycle(calls), repeats)):
         started = perf_counter_ns()
@@ -91,10 +90,10 @@ def measure_latency(
                 calls.setdefault((part, pair), []).append(call)
 
     for part_calls in calls.values():
-        _milliseconds(part_calls, recipe.warmups)
+        milliseconds(part_calls, recipe.warmups)
     # Parts take turns, so that a slow spell of the machine falls on all of them.
     rounds = [
-        [np.quantile(_milliseconds(each, recipe.repeats), _QUANTILES) for each in calls.values()]
+        [np.quantile(milliseconds(each, recipe.repeats), _QUANTILES) for each in calls.values()]
         for _ in range(recipe.rounds)
     ]
     measured = dict(zip(calls, np.median(rounds, axis=0), strict=True))
@@ -108,7 +107,6 @@ def measure_latency(
         return {**parts, "overhead_ms": overheads}
 
     median, p90 = map(timings, range(len(_QUANTILES)))
-    hardware = f"one {platform.machine()} ({get_host_cpu_name()}) CPU thread"
-    if device == "cuda":
-        hardware = f"{torch.cuda.get_device_name()} and {hardware}"
+    on_device = not pairs or any(each.device != "cpu" for each in predictors.values())
+    hardware = hardware_name(device if on_device else "cpu")
     return Latency.model_validate({**median, "p90": p90, "hardware": hardware})

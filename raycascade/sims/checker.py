@@ -7,6 +7,7 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
+from raycascade.progress import say
 from raycascade.sims.contract import Simulator
 from raycascade.sims.scenario import draw, given_part, restore
 from raycascade.sims.world import World
@@ -63,8 +64,19 @@ def sample(given: Arrays, states: int, first_seed: int) -> Arrays:
 def require_exact(world: World, given: Arrays, first_seed: int) -> None:
     """A short check, before a build from the user's own simulator."""
     for finding in examine(world, sample(given, 3, first_seed)) if world.simulator_code else ():
-        if finding.test != _EFFECT:  # In so few states, no effect may be chance.
+        if finding.test != _EFFECT:
             finding.require_passed("these starts")
+        else:  # In so few states, that may be chance.
+            say(
+                "All candidates tie in the first states. If their episodes are over, start earlier."
+            )
+
+
+def is_lively(world: World, given: Arrays) -> bool:
+    """Whether most states' candidates differ, as they do not once an episode is over."""
+    starts, rows = draw(world, simulator := world.witness(), given)
+    outcomes = simulator.rollout(starts, rows["actions"][:, :CHECKED_CANDIDATES])
+    return bool((outcomes != outcomes[:, :1]).any(axis=(1, 2)).mean() >= 0.5)
 
 
 def examine(world: World, given: Arrays) -> Iterator[Finding]:

@@ -44,6 +44,12 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
     with redirect_stdout(sys.stderr):
         defaults, inline = _defaults(env)
         wanted = inline | {key: value for key, value in settings.items() if value is not None}
+        if "name" in wanted or (
+            "offsets" in wanted and wanted.get("candidates", "paper") != "paper"
+        ):
+            raise RaycascadeError(
+                f"{source}: give one name, and offsets or candidates but not both."
+            )
         fields, given = defaults | wanted, Arrays()
         if "starts" in wanted:
             fields["starts"], given = _starts(wanted["starts"])
@@ -52,7 +58,7 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
         if given:
             fields["starts"] = choice_for(given)
         usual = dict(defaults.get("candidates", {}))
-        if "expert_actions" in given:
+        if "expert_actions" in given and (usual or given["expert_actions"].shape[1] > 1):
             usual = {"kind": "random"} | usual | {"length": given["expert_actions"].shape[1]}
         candidates = _candidates(wanted.get("candidates"), usual)
         kind = WORLDS[fields["name"]]
@@ -76,7 +82,7 @@ def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
             )
         if name.startswith("gym:"):
             return _described(Reference.of(GYMNASIUM, {"id": name[4:], **inline})), {}
-    return _described(Reference.of(env)), {}
+    return _described(Reference.of(env, lasting=True)), {}
 
 
 def _described(reference: Reference) -> dict[str, Any]:
@@ -129,7 +135,7 @@ def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Referenc
     kind = str(table.setdefault("kind", usual.get("kind", "random")))
     if callable(wanted) or ":" in kind:
         table.pop("kind")
-        return Reference.of(wanted if callable(wanted) else kind, table)
+        return Reference.of(wanted if callable(wanted) else kind, table, lasting=True)
     if table == {"kind": "paper"}:
         return None
     if kind not in ("ring", "random"):
@@ -153,6 +159,8 @@ def make_tasks(wanted: Sequence[Any], source: object) -> tuple[Task, ...]:
     for place, each in enumerate(wanted):
         table = dict(each) if isinstance(each, Mapping) else {"loss": each}
         if "loss" in table:
+            if not (isinstance(table["loss"], str) or callable(table["loss"])):
+                raise RaycascadeError(f"{source}: tasks.{place} is neither a table nor a function.")
             extras = {key: table.pop(key) for key in ("arguments", "code") if key in table}
             table["loss"] = loss = Reference.of(table["loss"], extras)
             table.setdefault("name", loss.name.lower().strip("_<>").replace(".", "-")[:40])

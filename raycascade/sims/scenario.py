@@ -130,7 +130,7 @@ def from_function(
 ) -> FloatArray:
     call, drawn = function.load(), []
     for state, seed, rng in zip(states, seeds, generators(seeds, CANDIDATES), strict=True):
-        with blamed(f"{function.target}, on seed {seed},"):
+        with function.at_home(), blamed(f"{function.target}, on seed {seed},"):
             actions = np.array(call(state.copy(), rng, **function.arguments), np.float64)
             size = world.traits.action_size
             if actions.ndim != 3 or actions.shape != (shape or (*actions.shape[:2], size)):

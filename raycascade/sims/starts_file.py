@@ -71,10 +71,10 @@ def require_fitting(world: World, given: Arrays) -> None:
             require_playable(world, given[name])
         except RaycascadeError as error:
             raise RaycascadeError(f"In '{name}', {error}") from None
-    if (
-        "goal_origin" in given
-        and (width := given["goal_origin"].shape[1]) < world.traits.state_size
-    ):
-        raise RaycascadeError(
-            f"A goal is a state of {world.traits.state_size} numbers, not {width}."
-        )
+    if (goals := given.get("goal_origin")) is None:
+        return
+    size, width = world.traits.state_size, goals.shape[1]
+    if width < size or (world.simulator_code and width > size):
+        raise RaycascadeError(f"A goal is a state of {size} numbers, not {width}.")
+    if not world.simulator_code:
+        world.simulator().place(goals[:1000])  # It knows what else a state may hold.

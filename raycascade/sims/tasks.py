@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from raycascade.arrays import Arrays, FloatArray
 from raycascade.errors import RaycascadeError
-from raycascade.records import Name, Record, digest
+from raycascade.records import Name, Record, digest, sha256
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
 from raycascade.usercode.reference import Reference, blamed
@@ -58,7 +58,8 @@ def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
     shares = weights / weights.sum(axis=1, keepdims=True)
     targets = [task.target if isinstance(task.target, tuple) else np.zeros(size) for task in listed]
     settings = [_numeric_settings(task.loss) if task.loss else {} for task in listed]
-    keys = sorted({key for own in settings for key in own})
+    # In order of appearance, so that moving a file does not reorder a router's inputs.
+    keys = list(dict.fromkeys(key for own in settings for key in own))
     of_losses = [[own.get(key, 0) for key in keys] for own in settings]
     return ListedTasks(
         world=world,
@@ -68,6 +69,11 @@ def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
         groups=tuple(task.group or task.name for task in listed),
         names=tuple(task.name for task in listed),
     )
+
+
+def _data(loss: Reference) -> list[str]:
+    with loss.at_home():
+        return [sha256(file.read_bytes()) for file in loss.files]
 
 
 def _numeric_settings(loss: Reference) -> dict[tuple[str, int], float]:
@@ -95,17 +101,20 @@ class ListedTasks(Tasks):
 
     @property
     def identity(self) -> str:
-        """A loss counts by its name, arguments and present code, wherever its file lies."""
+        """A loss counts by its name, arguments, and present code and data, wherever they lie."""
         losses = [task.loss for task in self.listed if task.loss]
         return digest(
             [task.model_dump(exclude={"loss"}) for task in self.listed],
-            [(loss.name, loss.arguments, loss.present_sha256) for loss in losses],
+            [(loss.name, loss.arguments, loss.present_sha256, _data(loss)) for loss in losses],
+            self.features.tolist(),
         )
 
     @property
     def parameters(self) -> FloatArray:
-        if self.goal is None:
+        if not self.world.goals:
             return self.features[None]
+        self._require_states()
+        assert self.goal is not None
         parameters = np.tile(self.features, (len(self.goal), 1, 1))
         aimed = [not isinstance(task.target, tuple) for task in self.listed]
         parameters[:, aimed, : self.goal.shape[1]] = self.goal[:, None]
@@ -125,7 +134,13 @@ class ListedTasks(Tasks):
         parts = ("listed", "shares", "features", "groups", "names")
         return replace(self, **{name: getattr(self, name)[task : task + 1] for name in parts})
 
+    def _require_states(self) -> None:
+        if self._start is None:
+            raise RaycascadeError("These tasks depend on the states: use bank.tasks(query=query).")
+
     def _loss(self, task: Task, shares: FloatArray, consequences: FloatArray) -> FloatArray:
+        if task.loss or task.target == "goal":
+            self._require_states()
         if task.loss:
             return self._users_loss(task.loss, consequences)
         if task.target == "goal":
@@ -138,14 +153,19 @@ class ListedTasks(Tasks):
         return np.sqrt((shares * error * error).sum(axis=-1))
 
     def _users_loss(self, loss: Reference, consequences: FloatArray) -> FloatArray:
-        inputs = [None if x is None else x.copy() for x in (consequences, self._start, self.goal)]
-        function = loss.load()
-        with blamed(f"The loss {loss.target}"):
-            values = np.asarray(function(*inputs, **loss.arguments), np.float64)
-            if values.shape != consequences.shape[:2]:
+        function, inputs = loss.load(), (consequences, self._start, self.goal)
+
+        def on(states: slice) -> FloatArray:
+            copies = [None if each is None else each[states].copy() for each in inputs]
+            return np.asarray(function(*copies, **loss.arguments), np.float64)
+
+        with loss.at_home(), blamed(f"The loss {loss.target}"):
+            if (values := on(slice(None))).shape != consequences.shape[:2]:
                 raise RaycascadeError(
                     f"expected (states, candidates) = {consequences.shape[:2]}, got {values.shape}."
                 )
             if not np.isfinite(values).all():
                 raise RaycascadeError("it gave NaN or infinity.")
+            if len(values) > 1 and not np.allclose(on(slice(-1, None)), values[-1:], rtol=1e-4):
+                raise RaycascadeError("a state's losses must be the same when it is scored alone.")
         return values

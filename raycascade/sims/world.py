@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from raycascade.arrays import FloatArray
+from raycascade.errors import RaycascadeError
 from raycascade.records import Record, unless_set
 from raycascade.sims.choices import CandidateChoice, FromFile, Function, Ring, StartChoice
 from raycascade.sims.contract import Simulator, Tasks
@@ -128,6 +129,9 @@ class World(Record):
 
     @abstractmethod
     def tasks(self) -> Tasks: ...
+
+    def own_candidates(self, states: FloatArray) -> FloatArray:
+        raise RaycascadeError("This world has no candidates of its own.")
 
     def anchor(self, states: FloatArray) -> FloatArray:
         """(states or 1, action_dim): the action around which candidates are drawn."""

@@ -4,14 +4,20 @@ import secrets
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from raycascade.arrays import Arrays, Bytes, concatenate, take
-from raycascade.banks.bank import Bank
-from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
-from raycascade.banks.shards import PHYSICAL_COLUMNS, from_parquet
-from raycascade.banks.writer import existing_manifest, open_writer, require_same_settings
+from raycascade.banks.bank import Bank, read_shard
+from raycascade.banks.manifest import BankSpec, Encode, Manifest, ShardEntry, default_shard_size
+from raycascade.banks.shards import PHYSICAL_COLUMNS, Receipt, from_parquet
+from raycascade.banks.writer import (
+    existing_manifest,
+    open_writer,
+    read_journal,
+    require_same_settings,
+)
 from raycascade.engine.actors import ScorerFactory
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.streaming import build_shards, can_score_while_building, score_shards
@@ -97,9 +103,10 @@ def new_shards(
         for folder, spec in specs.items():
             spec.world.require_installed()
             old = existing_manifest(folder)
-            if old and old.complete:
+            if old:
                 require_same_settings(folder, old, spec)
-            else:
+                _require_reproduced(folder, old)
+            if not (old and old.complete):
                 for reference in spec.world.user_code:
                     reference.require_unchanged()
                 require_exact(spec.world, given or {}, spec.first_seed)
@@ -107,6 +114,23 @@ def new_shards(
         shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
         for writer, shard in shards:
             yield (writer.folder, shard.receipt.index), shard.data
+
+
+def _require_reproduced(folder: Location, manifest: Manifest) -> None:
+    """Users' code may have changed where no hash sees it: in a library, or a file that it reads."""
+    world = manifest.world
+    if not world.user_code or not all(each.is_found for each in world.user_code):
+        return
+    shards: Mapping[int, ShardEntry | Receipt] = (
+        dict(enumerate(manifest.shards)) if manifest.complete else read_journal(folder)
+    )
+    for index, shard in islice(shards.items(), 1):
+        rows = from_parquet(read_shard(folder, index, shard.sha256), PHYSICAL_COLUMNS)
+        if found := replay_differences(world, take(rows, slice(4))):
+            raise RaycascadeError(
+                f"The simulator no longer gives what {folder} holds ({found[0]}). Restore it, or "
+                "choose a new folder."
+            )
 
 
 def score_banks(

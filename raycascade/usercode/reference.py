@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import secrets
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
@@ -13,11 +14,12 @@ from typing import Any
 from pydantic import Field, JsonValue
 
 from raycascade.errors import RaycascadeError
-from raycascade.records import Record, Sha256, digest
+from raycascade.records import Record, Sha256, digest, unless_set
 from raycascade.specs import split_spec
+from raycascade.usercode import inspection
+from raycascade.usercode.objects import Handed
 from raycascade.usercode.source import (
     Source,
-    compiled_digest,
     find_source,
     is_installed,
     pack,
@@ -27,8 +29,8 @@ from raycascade.usercode.source import (
 FORMS = "package.module:name or file.py:name"
 
 # Where this process finds what a reference names. Paths stay out of the records that are hashed.
-_sources: dict[tuple[str, str], Callable[[], Source]] = {}
-_objects: dict[tuple[str, str], Any] = {}
+_sources: dict[tuple[str | None, ...], Callable[[], Source]] = {}
+_objects: dict[tuple[str | None, ...], Handed] = {}
 
 
 class Reference(Record):
@@ -37,7 +39,9 @@ class Reference(Record):
     code: str | None = None
     """A folder to import from, and to send to the workers."""
     sha256: Sha256
-    """Of its source when it was named."""
+    """Of its source when it was named; for an object, also of what it holds."""
+    token: str | None = unless_set(None)
+    """Tells apart objects that look alike."""
 
     def __hash__(self) -> int:
         return hash(digest(self))
@@ -51,8 +55,13 @@ class Reference(Record):
         return _arrive_with_source, (dict(self), self.source, pack(self.source))
 
     @classmethod
-    def of(cls, given: Any, settings: Mapping[str, Any] | None = None) -> "Reference":
-        """From a SPEC, or from the class, function or object itself."""
+    def of(
+        cls, given: Any, settings: Mapping[str, Any] | None = None, *, lasting: bool = False
+    ) -> "Reference":
+        """From a SPEC, or from the class, function or object itself.
+
+        A `lasting` one will be stored, so it names the file behind a class or function if it can.
+        """
         target, inline = split_spec(given) if isinstance(given, str) else (None, {})
         arguments = inline | dict(settings or {})
         code, more = arguments.pop("code", None), arguments.pop("arguments", {})
@@ -60,17 +69,23 @@ class Reference(Record):
             raise RaycascadeError(f"{target}: 'arguments' takes a table, not {more!r}.")
         fields: dict[str, Any] = {"arguments": arguments | more, "code": code and str(code)}
         named = given if inspect.isclass(given) or inspect.isfunction(given) else type(given)
-        if target is None and named is given and _is_importable(given):
+        if target is None and lasting and named is given and _is_importable(given):
             target = f"{given.__module__}:{given.__qualname__}"
         if target is None:
-            target, sha256 = f"__main__:{named.__name__}", compiled_digest(given)
-            _objects[target, sha256] = given
+            hashes = (
+                inspection.compiled_sha256,
+                inspection.settings_sha256,
+                inspection.weights_sha256,
+            )
+            target, sha256 = f"__main__:{named.__name__}", digest([each(given) for each in hashes])
+            fields["token"] = None if lasting else secrets.token_hex(8)
+            _objects[target, sha256, fields["token"]] = Handed.of(given, named.__name__)
         else:
             where, _, name = target.rpartition(":")
             if not where or not all(map(str.isidentifier, name.split("."))):
                 raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
             source = find_source(where, fields["code"], Path.cwd())
-            _sources[target, sha256 := source.sha256] = lambda: source
+            _sources[target, sha256 := source.sha256, None] = lambda: source
         return cls.parse({"target": target, "sha256": sha256, **fields}, target)
 
     @property
@@ -83,8 +98,8 @@ class Reference(Record):
         return list(_named_files(self.arguments))
 
     @property
-    def _key(self) -> tuple[str, str]:
-        return self.target, self.sha256
+    def _key(self) -> tuple[str | None, ...]:
+        return self.target, self.sha256, self.token
 
     @property
     def source(self) -> Source:
@@ -111,15 +126,21 @@ class Reference(Record):
         """Of its source as it is now, which may have been edited."""
         return self.source.sha256 if self.is_found else self.sha256
 
+    def release(self) -> None:
+        """Free the copy of an object, which may be as large as its weights."""
+        _objects.pop(self._key, None)
+
     def require_unchanged(self) -> None:
         if self.present_sha256 != self.sha256:
             raise RaycascadeError(f"The code of {self.target} has changed since it was recorded.")
 
     def load(self) -> Any:
         if self._key in _objects:
-            return _objects[self._key]
+            with self.at_home(), blamed(f"Unpacking {self.name}"):
+                return _objects[self._key].value
+        source = self.source
         with self.at_home(), blamed(f"Importing {self.target}"):
-            module = self.source.module()
+            module = source.module()
         try:
             return reduce(getattr, self.name.split("."), module)
         except AttributeError:
@@ -128,7 +149,8 @@ class Reference(Record):
     @contextmanager
     def at_home(self) -> Iterator[None]:
         """Relative paths mean what they did where it was named, and prints stay off stdout."""
-        base = Path.cwd() if self._key in _objects else self.source.base
+        known = _objects.get(self._key) or (self.source if self.is_found else None)
+        base = known.base if known else Path()
         with chdir(base if base.is_dir() else "."), redirect_stdout(sys.stderr):
             yield
 
@@ -161,9 +183,9 @@ def _search(where: str, code: str | None, sha256: str) -> Source:
         raise RaycascadeError(f"{error} If it has moved, put its folder on PYTHONPATH.") from None
 
 
-def _arrive_with_object(fields: dict[str, Any], value: Any) -> Reference:
+def _arrive_with_object(fields: dict[str, Any], value: Handed) -> Reference:
     reference = Reference(**fields)
-    _objects[reference._key] = value
+    _objects.setdefault(reference._key, value)
     return reference
 
 

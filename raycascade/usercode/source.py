@@ -1,9 +1,9 @@
 """Finding a user's code, hashing it, and bringing it to a process on any node."""
 
+import ast
 import atexit
 import importlib
 import importlib.util
-import inspect
 import io
 import os
 import shutil
@@ -13,12 +13,12 @@ import sysconfig
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
+from types import ModuleType
 
 import raycascade
 from raycascade.errors import RaycascadeError
@@ -114,8 +114,36 @@ def find_source(where: str, code: str | None, base: Path) -> Source:
         if not folder and (not top.is_absolute() or is_installed(top)):
             return Source(entry, base).hashed()
         root = folder or top.parent
-    files = sorted(path.relative_to(root).as_posix() for path in _files(folder or top))
+    found = _files(folder) if folder else _with_neighbours(top, root)
+    files = sorted(path.relative_to(root).as_posix() for path in found)
     return Source(entry, base, root, tuple(files)).hashed()
+
+
+def _with_neighbours(top: Path, root: Path) -> set[Path]:
+    """A file or package, with the modules beside it that it imports, and so on."""
+    tops, files = [top], set()
+    for each in tops:
+        for file in _files(each):
+            files.add(file)
+            for name in _imported(file) if file.suffix == ".py" else ():
+                places = [root / f"{name}.py", root / name]
+                tops += [path for path in places if _holds_code(path) and path not in tops]
+    return files
+
+
+def _holds_code(path: Path) -> bool:
+    return (path.is_file() and path.suffix == ".py") or (
+        any(path.glob("*.py")) and not is_installed(path)
+    )
+
+
+def _imported(file: Path) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):  # Importing it will say what is wrong.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
 
 
 def _files(top: Path) -> Iterator[Path]:
@@ -159,18 +187,3 @@ def unpacked(source: Source, archive: bytes | None) -> Source:
     atexit.register(shutil.rmtree, root, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
     return replace(source, root=root, base=source.base if source.base.is_dir() else root)
-
-
-def compiled_digest(value: Any) -> str:
-    """Of a class or function that has no file, such as one from a notebook."""
-
-    def parts(code: object) -> object:
-        if isinstance(code, frozenset):
-            return sorted(map(repr, code))
-        if not isinstance(code, CodeType):
-            return repr(code)
-        return code.co_code.hex(), code.co_names, [parts(inner) for inner in code.co_consts]
-
-    kind = value if inspect.isclass(value) else type(value)
-    functions = [value, *(member for _, member in inspect.getmembers_static(kind))]
-    return digest([parts(each.__code__) for each in functions if inspect.isfunction(each)])

@@ -111,23 +111,23 @@ def test_a_resume_remakes_only_missing_and_damaged_shards(bank, tmp_path):
     lost.unlink()
     flip_a_bit(damaged)
     times = [path.stat().st_mtime_ns for path in kept]
-    assert raycascade.evaluate(bank, [f"{GLIDER},drag=0.5"], out=tmp_path) == first
+    again = raycascade.evaluate(bank, [f"{GLIDER},drag=0.5"], out=tmp_path)
+    assert again["models"]["Glider"]["minus"] == first["models"]["Glider"]["minus"]
     assert times == [path.stat().st_mtime_ns for path in kept]
-    assert len(kept) == 5
+    assert len(kept) == 4
 
 
 def test_a_change_that_no_hash_sees_is_not_served_from_the_store(bank, tmp_path, monkeypatch):
-    (tmp_path / "helper.py").write_text("def drag(): return float(open('drag.txt').read())")
+    (tmp_path / "helper.py").write_text("DRAG = float(open('drag.txt').read())")
     (tmp_path / "model.py").write_text(
-        "import helper\nfrom tests.guests import Glider\n"
-        "def make():\n    print('loading')\n    model = Glider()\n"
-        "    model.drag = helper.drag()\n    return model"
+        "import helper\nfrom tests.guests import glide\nclass Mine:\n"
+        "    def predict(self, q): print(1); return glide(q.state[:, None], q.actions, helper.DRAG)"
     )
     monkeypatch.chdir(tmp_path)
     models = []
     for drag in ("0.9", "0.5"):
         (tmp_path / "drag.txt").write_text(drag)
-        models.append(raycascade.evaluate(bank, ["model.py:make"], out="out")["models"]["make"])
+        models.append(raycascade.evaluate(bank, ["model.py:Mine"], out="out")["models"]["Mine"])
     assert models[0]["weights_sha256"] == models[1]["weights_sha256"]
     assert [model["regret"] for model in models] == pytest.approx([0, by_hand(bank, 0.5)[1].mean()])
 
@@ -151,6 +151,25 @@ def test_objects_and_losses_from_a_notebook(bank):
         result["baselines"]["actions_only"]["regret"]
         < 0.25 * result["baselines"]["random"]["regret"]
     )
+
+
+def test_objects_of_one_class_and_closures_of_one_function_stay_apart(bank, tmp_path, monkeypatch):
+    def along(axis):
+        return lambda consequences, start, goal: consequences[..., axis]
+
+    class Buffered(guests.Glider):
+        def predict(self, query):
+            self.drag *= 1
+            return super().predict(query)
+
+    result = raycascade.evaluate(bank, {"a": Buffered(0.9), "b": Buffered(0.5)}, out=tmp_path)
+    regrets = [model["regret"] for model in result["models"].values()]
+    assert regrets == pytest.approx([0, by_hand(bank, 0.5)[1].mean()])
+    monkeypatch.setattr(guests.Glider.__init__, "__defaults__", (0.5,))
+    assert raycascade.evaluate(bank, [guests.Glider])["models"]["Glider"]["regret"] == regrets[1]
+    tasks = bank.tasks([{"name": f"t{axis}", "loss": along(axis)} for axis in (0, 1)])
+    rows = bank.read()
+    assert np.array_equal(tasks.at(rows).losses(rows["outcomes"]), rows["outcomes"][..., :2].mT)
 
 
 def test_a_crash_names_the_model_and_the_seed(bank, monkeypatch):
@@ -218,6 +237,15 @@ def test_a_build_from_a_notebook_s_class_and_function(tmp_path):
     assert (
         raycascade.build_bank(tmp_path, Heavy, 9, candidates=guests.fan).manifest == bank.manifest
     )
+
+
+def test_a_bank_is_not_taken_for_that_of_another_closure(tmp_path):
+    def scaled(scale):
+        return lambda state, rng: rng.uniform(-scale, scale, (2, 1, 2))
+
+    small_bank(tmp_path, guests.Puck, 3, candidates=scaled(0.1))
+    with pytest.raises(RaycascadeError, match="other settings"):
+        raycascade.build_bank(tmp_path, guests.Puck, 3, candidates=scaled(0.3))
 
 
 def test_a_build_from_a_file_with_another_encoder_feeds_a_model(tmp_path):

@@ -11,10 +11,9 @@ import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import EncoderSpec
-from raycascade.models.predictor import Predictor
+from raycascade.models.predictor import TorchPredictor
 from raycascade.models.recipes import MediumRecipe
 from raycascade.models.training import fit_calibrator, train_predictor
-from raycascade.routing.stopwatch import timed_forward
 from raycascade.sims import PushT
 from raycascade.studies.run import Run
 from tests.guests import Puck, small_bank
@@ -70,7 +69,7 @@ def checkpoint():
 def test_training_learns_and_predictions_match_the_cpu_s(checkpoint):
     fresh = toy_bank(3, 100)
     ours, expected = (
-        Predictor(*checkpoint, device).predict(fresh["latents"], fresh["action_inputs"])
+        TorchPredictor(*checkpoint, device).predict(fresh["latents"], fresh["action_inputs"])
         for device in (DEVICE, "cpu")
     )
     assert np.mean((ours - fresh["consequences"]) ** 2) < 0.15 * fresh["consequences"].var()
@@ -85,7 +84,9 @@ def test_a_transformer_trains_repeatably_and_predicts_as_on_the_cpu():
         toy_tokens(3, 100),
     )
     ours, expected = (
-        Predictor(weights, calibrator, device).predict(fresh["features"], fresh["action_inputs"])
+        TorchPredictor(weights, calibrator, device).predict(
+            fresh["features"], fresh["action_inputs"]
+        )
         for device in (DEVICE, "cpu")
     )
     assert np.mean((ours - fresh["consequences"]) ** 2) < 0.03
@@ -93,20 +94,19 @@ def test_a_transformer_trains_repeatably_and_predicts_as_on_the_cpu():
 
 
 def test_a_timed_call_waits_for_the_device(checkpoint):
-    predictor, bank = Predictor(*checkpoint, DEVICE), toy_bank(3, 1)
-    inputs = [torch.tensor(bank[name], device=DEVICE) for name in ("latents", "action_inputs")]
+    predictor, bank = TorchPredictor(*checkpoint, DEVICE), toy_bank(3, 1)
+    call = predictor.forward_call(bank["latents"], bank["action_inputs"])
     with torch.inference_mode():
-        timed_forward(predictor, *inputs)
+        call()
         torch.cuda._sleep(10**9)  # Clock cycles: about half a second, and only on the device.
         started = time.perf_counter()
-        timed_forward(predictor, *inputs)
+        call()
     assert time.perf_counter() - started > 0.1
 
 
 def test_a_study_runs_in_gpu_tasks_and_actors_and_replays(finished):
     """`finished` uses whatever GPUs Ray finds."""
-    for audit in read(finished.folder / "report.json")["audits"].values():
-        assert torch.cuda.get_device_name() in audit["latency"]["hardware"]
+    assert Run(finished.folder).record.device == DEVICE
     for manifest in finished.folder.rglob("manifest.json"):
         assert read(manifest)["software"]["encoder_device"] == DEVICE
     assert len(Run(finished.folder).record.audits) == 2

@@ -94,6 +94,7 @@ def test_costs_equal_those_of_stable_worldmodel_s_policy_and_solver(bank, make, 
     model, query, theirs = make(), bank.query(), []
     got = ours(bank, StableWorldModel(model, history=history, **ACTION, **PROPRIO))
     actions = blocks(query, history)
+    model.eval()  # Ours was handed over in training mode.
 
     class Given:
         """Swaps the solver's random candidates for the bank's."""

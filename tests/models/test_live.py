@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from raycascade import Needs, RaycascadeError
+from raycascade.models.live import guest, scene
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.live.trial import Worker
 from tests import guests
@@ -29,6 +30,16 @@ def outputs(bank, worker):
 class Noisy(Glider):
     def predict(self, query):
         return super().predict(query) + 1e-3 * np.random.random()  # noqa: NPY002
+
+
+class Penalising(Glider):
+    def score(self, query, tasks):
+        noise = np.random.random()  # noqa: NPY002
+        return (
+            tasks.losses(self.predict(query))
+            + 0.01 * noise
+            + 1e6 * (query.actions[:, None, :, 0, 0] > 0.4)
+        )
 
 
 class ByPlace(Glider):
@@ -59,13 +70,14 @@ class Caching(Glider):
     [
         (Noisy, "asked again.*stochastic = True"),
         (Caching, "asked again"),
+        (Penalising, "asked again"),
         (ByPlace, "in another order"),
         (FirstOnly, "its costs changed .* in another order"),
         (BatchNormed, "another batch size"),
     ],
 )
 def test_the_check_refuses_scores_that_do_not_follow_from_their_inputs(bank, model, message):
-    with pytest.raises(RaycascadeError, match=f"'mine' is not consistent: on seed 0.*{message}"):
+    with pytest.raises(RaycascadeError, match=f"'mine' is not consistent: on seed .*{message}"):
         hosted(bank, model).examine()
 
 
@@ -111,21 +123,45 @@ def test_networks_anywhere_in_a_model_are_in_eval_mode_and_hashed(bank):
 )
 def test_a_fault_names_the_model_and_the_seed(bank, fault, message):
     with pytest.raises(RaycascadeError, match=message):
-        outputs(bank, hosted(bank, guests.Faulty, fault=fault, seed=23))
+        outputs(bank, hosted(bank, "tests.guests:Faulty", fault=fault, seed=23))
 
 
 def test_no_batch_has_as_many_states_as_candidates(bank):
-    sizes = []
-
     class Counting(Glider):
-        batch_size = 13
+        def __init__(self, batch_size):
+            super().__init__()
+            self.batch_size = batch_size
 
         def predict(self, query):
-            sizes.append(len(query))
+            assert len(query) != 4
+            assert len(query) <= self.batch_size
             return super().predict(query)
 
-    outputs(bank, hosted(bank, Counting))
-    assert sizes == [1, 13, 13, 3, 1]
+    for size in (1, 4, 13):
+        worker = hosted(bank, Counting, batch_size=size)
+        assert worker.examine().batch_size == {4: 3}.get(size, size)
+        assert len(outputs(bank, worker)) == 30
+
+
+def test_a_network_that_is_built_on_the_first_call_is_in_eval_mode_and_hashed(bank):
+    class Lazy:
+        network = None
+
+        def predict(self, query):
+            self.network = self.network or torch.nn.BatchNorm1d(4)
+            each = torch.from_numpy(query.actions[..., 0]).float()
+            return torch.stack([self.network(state) for state in each])
+
+    worker = hosted(bank, Lazy)
+    assert worker.examine().weights_sha256
+    assert outputs(bank, worker) == pytest.approx(bank.read()["actions"][..., 0], rel=1e-4)
+
+
+def test_a_scoring_model_can_be_tried_in_this_process(bank):
+    query = bank.query(3)
+    assert guests.Scoring().score(query, bank.tasks(query=query)).shape == (3, 1, 4)
+    with pytest.raises(RaycascadeError, match="depend on the states"):
+        guests.Scoring().score(query, bank.tasks())
 
 
 def test_a_model_that_changes_its_query_harms_nothing(bank):
@@ -154,25 +190,16 @@ def test_a_query_holds_no_outcome_and_offers_the_past(bank):
 
 
 def test_latency_leaves_out_rendering(bank, monkeypatch):
-    from raycascade.models.live import guest
-
-    clock, render = [0.0], guests.Puck.render
-
     class Looking(Glider):
         def predict(self, query):
-            query.frames(8)
-            clock[0] += 0.002 * len(query)
-            return super().predict(query)
+            return super().predict(query) + query.frames(8).min()
 
-    def slow_render(self):
-        clock[0] += 1
-        return render(self)
-
-    monkeypatch.setattr(guest, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(guests.Puck, "render", slow_render)
+    frames, resized = [], scene.resized
+    monkeypatch.setattr(scene, "resized", lambda *given: frames.append(1) or resized(*given))
+    monkeypatch.setattr(guest, "perf_counter", lambda: len(frames))  # Only rendering takes time.
     times = hosted(bank, Looking).milliseconds(bank.manifest.world, bank.read())
-    assert times == pytest.approx([2] * 30)
-    assert clock[0] > 30
+    assert len(frames) > 30
+    assert times.tolist() == [0] * 30
 
 
 @pytest.mark.parametrize(

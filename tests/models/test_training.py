@@ -5,7 +5,7 @@ import torch
 from raycascade.errors import RaycascadeError
 from raycascade.models import inference
 from raycascade.models.dense import Dense
-from raycascade.models.predictor import Predictor, ResidualNetwork
+from raycascade.models.predictor import ResidualNetwork, TorchPredictor
 from raycascade.models.recipes import FullRecipe, MediumRecipe, RouterRecipe
 from raycascade.models.training import fit_calibrator, fit_pca, fit_regressor, train_predictor
 
@@ -52,7 +52,7 @@ def test_pca_refuses_to_whiten_noise():
 def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
     weights, bank, fresh = train(), toy_bank(2, 60), toy_bank(3, 100)
     calibrator = fit_calibrator(weights, bank, 1.0, device="cpu")
-    predicted = Predictor(weights, calibrator, "cpu").predict(
+    predicted = TorchPredictor(weights, calibrator, "cpu").predict(
         fresh["latents"], fresh["action_inputs"]
     )
     assert np.mean((predicted - fresh["consequences"]) ** 2) < 0.15 * fresh["consequences"].var()

@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 import torch
 
-from raycascade.models.predictor import Predictor
+from raycascade.models.predictor import TorchPredictor
 from raycascade.models.recipes import FullTransformerRecipe, TransformerRecipe
 from raycascade.models.training import fit_calibrator, seeded
 from raycascade.models.transformer import TokenTransformer
@@ -58,7 +58,7 @@ def test_the_loss_is_squared_error_plus_a_cross_entropy():
 def test_it_learns_what_needs_attention_to_another_token(precision):
     weights, fresh = train(precision=precision), toy_tokens(3, 100)
     calibrator = fit_calibrator(weights, toy_tokens(2, 60), 0.01, device="cpu")
-    predicted = Predictor(weights, calibrator, "cpu").predict(
+    predicted = TorchPredictor(weights, calibrator, "cpu").predict(
         fresh["features"], fresh["action_inputs"]
     )
     # Knowing the tokens and the actions, but not the gate, leaves 0.1.

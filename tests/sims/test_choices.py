@@ -14,6 +14,7 @@ from raycascade.sims.frames import resized
 from raycascade.sims.requests import make_tasks, make_world
 from raycascade.sims.scenario import draw
 from raycascade.sims.tasks import tasks_for
+from raycascade.studies.files import load_tasks
 from tests import guests
 from tests.guests import small_bank
 from tests.support import invoke, refusal
@@ -158,6 +159,7 @@ def test_a_file_of_seeds_and_histories_is_exact(contact, tmp_path):
             {"starts": np.ones((3, 5)), "expert_actions": np.full((3, 5, 2), 300)},
             "relative actions",
         ),
+        ({"starts": np.ones((3, 5)), "goals": np.ones((3, 12))}, "A PushT state is"),
         ({"starts": np.ones((2, 5))}, "2 rows, too few for 3"),
     ],
 )
@@ -201,11 +203,38 @@ def test_listed_tasks_and_a_user_s_loss():
         np.stack([abs(rows["outcomes"][..., 0] + 1), 2 - speeds, speeds], 1)
     )
     assert np.array_equal(tasks.only(1).losses(rows["outcomes"]), losses[:, 1:2])
-    assert tasks.parameters[0, :, -1].tolist() == [0, 2, 0]
+    assert tasks.parameters[0, :, -2].tolist() == [0, 2, 0]
     with pytest.raises(RaycascadeError, match=r"2 numbers in 'target', but .* have 4"):
         tasks_for(world, make_tasks([{"name": "a", "target": [0, 0]}], "a test"))
     with pytest.raises(RaycascadeError, match=r"expected \(states, candidates\) = \(4, 16\)"):
         tasks_for(world, make_tasks([lambda x, *_: x], "a test")).at(rows).losses(rows["outcomes"])
+
+
+def test_a_loss_is_known_by_its_code_and_data_wherever_they_lie(tmp_path):
+    _, rows = played(world := world_of(guests.Puck), 3)
+
+    def tasks(folder, file, offset):
+        (tmp_path / folder / file).parent.mkdir(parents=True)
+        (tmp_path / folder / "offset.txt").write_text(offset)
+        (tmp_path / folder / file).write_text(
+            "def f(c, s, g, file, radius): return c[..., 0] + float(open(file).read())"
+        )
+        listing = f'tasks = ["{file}:f,file=offset.txt,radius=5"]'
+        (toml := tmp_path / folder / "t.toml").write_text(listing)
+        chosen = tasks_for(world, load_tasks(toml))
+        return chosen.identity, chosen.at(rows).losses(rows["outcomes"]).tolist()
+
+    first, moved, other = (
+        tasks("a", "a.py", "1"),
+        tasks("b", "z/a.py", "1"),
+        tasks("c", "a.py", "2"),
+    )
+    assert first == moved
+    assert first[0] != other[0]
+    assert np.subtract(other[1], first[1]) == pytest.approx(1)
+    pooled = make_tasks([lambda c, *_: c[..., 0] - c.mean()], "a test")
+    with pytest.raises(RaycascadeError, match="same when it is scored alone"):
+        tasks_for(world, pooled).at(rows).losses(rows["outcomes"])
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

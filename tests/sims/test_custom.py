@@ -18,7 +18,14 @@ from tests.support import invoke, refusal
 
 @pytest.mark.parametrize(
     ("env", "count"),
-    [(guests.Puck, 10), (guests.Restoring, 10), ("pusht", 5), ("pusht-contact", 5), ("bullet", 5)],
+    [
+        (guests.Puck, 10),
+        (guests.Restoring, 10),
+        ("pusht", 5),
+        ("pusht-contact", 5),
+        ("bullet", 5),
+        ("gym:InvertedPendulum-v5", 10),
+    ],
 )
 def test_sound_simulators_pass(env, count):
     assert len(raycascade.check(env, states=3)) == count
@@ -129,6 +136,24 @@ def test_frames_are_refused_from_a_simulator_that_has_changed(tmp_path, monkeypa
     monkeypatch.setattr(reference, "_sources", {})
     with pytest.raises(RaycascadeError, match="no longer gives this bank's start states"):
         bank.query().frames()
+
+
+def test_a_bank_is_not_reused_after_a_change_beside_its_simulator(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "constants_of_sim.py").write_text("GAIN = 1")
+    (tmp_path / "mass.txt").write_text("1")
+    (tmp_path / "sim.py").write_text(
+        "import constants_of_sim as c\nfrom tests.guests import Puck\nclass Mine(Puck):\n"
+        "    def __init__(self): self.mass = float(open('mass.txt').read())\n"
+        "    def step(self, action): super().step(c.GAIN * action / self.mass)"
+    )
+    small_bank(tmp_path / "bank", "sim.py:Mine", 4)
+    build = "bank", "build", "--env", "sim.py:Mine", "--states", 4, "--out", "bank"
+    assert "already holds" in invoke(*build).stdout
+    (tmp_path / "mass.txt").write_text("2")
+    assert "no longer gives what bank holds (seed 0" in refusal(*build)
+    (tmp_path / "constants_of_sim.py").write_text("GAIN = 2")
+    assert "other settings: its world.environment.sha256" in refusal(*build)
 
 
 def test_a_manifest_cannot_have_just_anything_called(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import raycascade
-from raycascade.routing.routers import Visible, general_features
+from raycascade.routing.features import general_features
 from raycascade.sims import PushT
 from raycascade.studies.jobs import prepare_job
 from raycascade.studies.run import Run
@@ -118,8 +118,7 @@ def test_the_general_input_ignores_the_order_and_count_of_candidates():
     tasks, medium = PushT().tasks(), np.random.default_rng(0).normal(size=(3, 256, 3))
 
     def features(consequences):
-        blocks = general_features(tasks, Visible(None, None, consequences, None))
-        return np.dstack([np.broadcast_to(block, (3, 39, block.shape[-1])) for block in blocks])
+        return general_features(tasks.losses(consequences), consequences.copy())
 
     assert features(medium[:, ::-1]) == pytest.approx(features(medium))
     assert features(medium[:, :2]).shape == features(medium).shape

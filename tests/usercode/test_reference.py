@@ -18,6 +18,8 @@ def test_a_spec_with_everything():
     assert (spec.label, spec.method, spec.reference.code) == ("1.10", "007", "tests")
     assert spec.reference.arguments == {"a": [1, 2], "b": False, "c": "w/1_0.pt", "d": "2024_01"}
     assert ModelSpec.of("tests.guests:Glider").label == "Glider"
+    nested = split_spec("""a:b,model="c.py:d,e=1",f='g,h=2',i=it's""")
+    assert nested == ("a:b", {"model": "c.py:d,e=1", "f": "g,h=2", "i": "it's"})
     escaped = ModelSpec.of('tests.guests:Glider,arguments={"method": "rk4"}')
     assert (escaped.method, escaped.reference.arguments) == (None, {"method": "rk4"})
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, concatenate
 from raycascade.errors import RaycascadeError
-from raycascade.models.live import inspection
 from raycascade.models.live.contract import ModelSpec, Needs
 from raycascade.models.live.query import Moment, Query
 from raycascade.models.live.scene import Scene, Sight, When
-from raycascade.records import derive_seed
+from raycascade.records import derive_seed, digest
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
+from raycascade.usercode import inspection
 from raycascade.usercode.reference import Reference, blamed
 
 CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
@@ -68,13 +68,15 @@ class Guest:
             )
         with blamed(self.name), spec.reference.at_home():
             self.weights_sha256 = inspection.weights_sha256(model, spec.reference.files)
-            for module in inspection.torch_modules(model):
+            self.settings_sha256 = inspection.settings_sha256(model)
+            self._modules = inspection.torch_modules(model)
+            for module in self._modules:
                 module.eval()
                 if device != "cpu":
                     module.to(device)
             self.stochastic = bool(getattr(model, "stochastic", False))
             self.tolerance = float(getattr(model, "tolerance", 0.01))
-            self._batch_size = 1 if self.stochastic else max(0, getattr(model, "batch_size", 0))
+            self.largest_batch = 1 if self.stochastic else max(0, getattr(model, "batch_size", 0))
         self.has_true_futures = callable(getattr(model, "score_true_futures", None))
         self.reads: set[str] = set()
         self._sights: set[Sight] = set()
@@ -83,11 +85,36 @@ class Guest:
     def code_sha256(self) -> str:
         """Covers what it has imported so far."""
         imported = set(sys.modules) - self._modules_before
-        return inspection.code_sha256(self._model, self._spec.reference.present_sha256, imported)
+        reference = self._spec.reference
+        named = (
+            inspection.compiled_sha256(self._model) if reference.token else reference.present_sha256
+        )
+        return inspection.code_sha256([self._model, *self._modules], named, imported)
+
+    def warm_up(self, scene: Scene) -> None:
+        """A first call. It shows networks that the model does not hold, or builds only now."""
+        met: dict[int, Any] = {}
+
+        def meet(module: Any, _: object) -> None:
+            met[id(module)] = module
+            module.eval()
+
+        def call() -> None:
+            torch = sys.modules.get("torch")
+            hook = torch and torch.nn.modules.module.register_module_forward_pre_hook(meet)
+            with hook or nullcontext():
+                self.outputs(scene)
+
+        seeded_call(call, 0)
+        known = set(map(id, self._modules))
+        if late := [module for key, module in met.items() if key not in known]:
+            self._modules += late
+            tensors = [module.state_dict() for module in late]
+            self.weights_sha256 = digest(self.weights_sha256, inspection.weights_sha256(tensors))
 
     def batch_size(self, world: World) -> int:
         """Never the number of candidates or tasks, at which a mix-up of axes raises no error."""
-        size = self._batch_size or min(LARGEST_BATCH, ROLLOUTS_PER_BATCH // world.candidate_count)
+        size = self.largest_batch or min(LARGEST_BATCH, ROLLOUTS_PER_BATCH // world.candidate_count)
         return self.unambiguous(max(1, size), world)
 
     def unambiguous(self, size: int, world: World) -> int:
@@ -145,7 +172,7 @@ class Guest:
         if self.stochastic:
             seed_globals(derive_seed(query.seeds.tolist()))
         torch = sys.modules.get("torch")
-        with torch.no_grad() if torch else nullcontext():
+        with self._spec.reference.at_home(), torch.no_grad() if torch else nullcontext():
             started = perf_counter()
             if kind == CONSEQUENCES:
                 result = self._model.predict(query)

@@ -38,7 +38,7 @@ class Moment:
         return self._get("state", "state")
 
     def _get(self, input: str, *what: Any) -> Any:
-        self._reads.add(input if self._when.kind != "goal" else "goal")
+        self._reads.update([input, "goal"] if self._when.kind == "goal" else [input])
         return self._scene.get(Sight(self._when, *what))
 
 
@@ -78,6 +78,8 @@ class Query(Moment):
         self, count: int, every: int = 1, size: int | None = None, filter: Filter = "bilinear"
     ) -> Images:
         """(states, count, size, size, 3), oldest first. The last is `every` steps back."""
+        if count < 1 or every < 1:
+            raise RaycascadeError(f"count and every must be positive, not {count} and {every}.")
         moments = [self.past(every * back) for back in range(count, 0, -1)]
         return np.stack([moment.frames(size, filter) for moment in moments], axis=1)
 

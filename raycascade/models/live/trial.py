@@ -1,7 +1,6 @@
 """The quick check that a model's scores belong to its inputs, and the worker that runs models."""
 
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.models.live.contract import ModelSpec
-from raycascade.models.live.guest import COSTS, Guest, seeded_call
+from raycascade.models.live.guest import COSTS, Guest
 from raycascade.models.live.scene import Scene
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
@@ -22,10 +21,14 @@ def disagreement(first: FloatArray, second: FloatArray, kind: str, tolerance: fl
     """The first state whose outputs differ by more than a share of what tells candidates apart."""
     if first.shape != second.shape:
         return 0
-    # For consequences, each dimension has a scale of its own.
-    axis, pooled = (2, (0, 1, 2)) if kind == COSTS else (1, (0, 1))
-    spread = np.sqrt(first.var(axis=axis, keepdims=True).mean(axis=pooled))
-    allowed = tolerance * spread + _ROUNDING * abs(first).max()
+    if kind != COSTS:
+        first, second = first.swapaxes(1, 2), second.swapaxes(1, 2)
+    # Each task or dimension has a scale of its own, which a few huge penalties must not set.
+    rounding = _ROUNDING * (abs(first) + np.quantile(abs(first), 0.25, axis=(0, 2), keepdims=True))
+    ranked = np.sort(first, axis=2)
+    gaps = np.ma.masked_less_equal(np.diff(ranked, axis=2), 0).swapaxes(0, 1)
+    typical_gap = np.ma.median(gaps.reshape(len(gaps), -1), axis=1).filled(0)
+    allowed = tolerance * typical_gap[:, None] * first.shape[2] / 3 + rounding
     beyond = (abs(first - second) > allowed).any(axis=(1, 2))
     return int(beyond.argmax()) if beyond.any() else None
 
@@ -35,7 +38,8 @@ class Profile:
     """What the check found out about a model."""
 
     kind: str
-    weights_sha256: str
+    weights_sha256: str | None
+    settings_sha256: str
     code_sha256: str
     inputs: tuple[str, ...]
     stochastic: bool
@@ -48,7 +52,7 @@ class Profile:
     """On the trial's states. They tell apart what the hashes cannot see into."""
 
     @property
-    def hashes(self) -> dict[str, str]:
+    def hashes(self) -> dict[str, str | None]:
         return {"weights_sha256": self.weights_sha256, "code_sha256": self.code_sha256}
 
     def agrees_with(self, outputs: FloatArray) -> bool:
@@ -67,8 +71,8 @@ class Worker:
     ) -> None:
         started = perf_counter()
         self._guest, self._trial = Guest(spec, tasks, device), Scene(world, trial)
-        first = partial(self._guest.outputs, Scene(world, take(trial, slice(1))))
-        self._first = seeded_call(first, 0)[self._guest.kind]
+        self._guest.warm_up(first := Scene(world, take(trial, slice(1))))
+        self._first = self._guest.outputs(first)[self._guest.kind]
         self._load_s = perf_counter() - started
 
     def examine(self) -> Profile:
@@ -105,15 +109,18 @@ class Worker:
                 "with the candidates in another order",
                 f"Each candidate's result must follow from its own actions. {rounding}",
             )
+        if guest.largest_batch != 1:
             require(
-                guest.outputs(scene, 1 if size > 1 else 4)[kind],
+                guest.outputs(scene, 1 if size > 1 else guest.largest_batch or 4)[kind],
                 guest.tolerance,
                 "with another batch size",
                 f"One state affects another, as in batch normalisation. {rounding}",
             )
+        guest.milliseconds(scene.part(slice(1)))  # It has to manage with one task, too.
         return Profile(
             kind=kind,
             weights_sha256=guest.weights_sha256,
+            settings_sha256=guest.settings_sha256,
             code_sha256=guest.code_sha256,
             inputs=tuple(sorted(guest.reads)),
             stochastic=guest.stochastic,

@@ -31,8 +31,7 @@ class BulletSimulator(Simulator):
         return Starts(np.hstack([positions, placements[:, 2:]]), placements)
 
     def candidates(self, starts: Starts) -> FloatArray:
-        velocities = np.vstack([(0, 0), self._world.speed * DIRECTIONS])
-        return np.tile(velocities[:, None], (len(starts.states), 1, 1, 1))
+        return self._world.own_candidates(starts.states)
 
     def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
         positions = [scene.position() for scene in self._after_each(starts, actions)]

@@ -70,6 +70,10 @@ class Bullet(World):
             return listed_tasks(self, [Task(name="goal", target="goal")])
         return goal_tasks()
 
+    def own_candidates(self, states: FloatArray) -> FloatArray:
+        velocities = np.vstack([(0, 0), self.speed * DIRECTIONS])
+        return np.tile(velocities[:, None], (len(states), 1, 1, 1))
+
     def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
         """The sphere's final x and y."""
         return outcomes[..., :2].copy()

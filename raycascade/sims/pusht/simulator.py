@@ -1,27 +1,21 @@
 """PushT under the Simulator contract."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from raycascade.arrays import FloatArray, Images, IntArray
+from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Simulator, Starts, require_action_shape
 from raycascade.sims.pusht import chipmunk, physics
 from raycascade.sims.pusht.approach import approach_moves
 from raycascade.sims.pusht.geometry import FRAME_SIZE
 from raycascade.sims.pusht.render import Painter, crop
-from raycascade.sims.pusht.world import FOLLOWING, REACH, PushT
+from raycascade.sims.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 from raycascade.sims.scenario import HISTORY, generators
 
-TARGET_RANGE = (5.0, 507.0)
-
-
-def _compiled_layout(array: NDArray[Any]) -> FloatArray:
-    """One memory layout, so that the kernels are compiled once."""
-    return np.array(array, np.float64, order="C")
+_compiled_layout = partial(as_compiled, dtype=np.float64)
 
 
 class PushTSimulator(Simulator):
@@ -44,8 +38,7 @@ class PushTSimulator(Simulator):
         return self._starts(physics.placements_at(states))
 
     def candidates(self, starts: Starts) -> FloatArray:
-        targets = starts.states[:, None, 2:4] + np.array(self._world.offsets)
-        return np.clip(targets, *TARGET_RANGE)[:, :, None]
+        return self._world.own_candidates(starts.states)
 
     def approach(self, starts: Starts, seeds: IntArray, steps: int) -> FloatArray:
         each = zip(starts.states, generators(seeds, HISTORY), strict=True)

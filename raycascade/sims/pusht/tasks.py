@@ -1,11 +1,13 @@
 """The paper's 39 PushT tasks, 13 target consequences under 3 weightings, and two for goals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import product
 
 import numpy as np
+from numba import njit
 
-from raycascade.arrays import FloatArray
+from raycascade.arrays import FloatArray, as_compiled
 from raycascade.sims.contract import Tasks
 from raycascade.sims.tasks import Task
 
@@ -26,6 +28,18 @@ GOAL_TASKS = (
 )
 
 
+@njit(cache=True, nogil=True)
+def _distances(consequences: FloatArray, targets: FloatArray, shares: FloatArray) -> FloatArray:
+    losses = np.empty((len(consequences), len(targets), consequences.shape[1]))
+    for i, task, k in np.ndindex(losses.shape):
+        total = 0.0
+        for d in range(3):
+            error = consequences[i, k, d] - targets[task, d]
+            total += shares[task, d] * error * error
+        losses[i, task, k] = np.sqrt(total)
+    return losses
+
+
 @dataclass(frozen=True)
 class TargetTasks(Tasks):
     targets: FloatArray
@@ -35,18 +49,19 @@ class TargetTasks(Tasks):
     groups: tuple[str, ...]
     names: tuple[str, ...]
 
-    @property
+    @cached_property
     def parameters(self) -> FloatArray:
         return np.hstack([self.targets, self.shares])[None]
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         """sqrt(Σ w (consequence − target)² / Σ w), as (states, tasks, candidates)."""
-        error = consequences[:, None] - self.targets[:, None]
-        return np.sqrt((self.shares[:, None] * error * error).sum(axis=-1))
+        consequences = as_compiled(consequences, np.float64)
+        if consequences.shape[2:] != (3,):
+            raise ValueError(f"Expected (states, candidates, 3), got {consequences.shape}.")
+        return _distances(consequences, self.targets, self.shares)
 
     def only(self, task: int) -> "TargetTasks":
-        one = slice(task, task + 1)
-        return TargetTasks(**{name: values[one] for name, values in vars(self).items()})
+        return TargetTasks(*(getattr(self, part.name)[task : task + 1] for part in fields(self)))
 
 
 def paper_tasks() -> TargetTasks:

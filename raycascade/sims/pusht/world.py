@@ -1,11 +1,13 @@
 """The PushT specification, and how its states become a predictor's inputs and targets."""
 
+from functools import cache
 from typing import Literal
 
 import numpy as np
+from numba import njit
 from pydantic import Field
 
-from raycascade.arrays import FloatArray
+from raycascade.arrays import FloatArray, as_compiled
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines
@@ -16,11 +18,31 @@ from raycascade.sims.world import ActionSpace, Traits, World
 
 CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
-REACH = 100.0
+REACH, TARGET_RANGE = 100.0, (5.0, 507.0)
 # The share of the way to its target that a pusher at full speed covers in one step.
 FOLLOWING = 0.39
 # Lowest, highest and typical. Relative actions are as in DINO-WM's and stable-worldmodel's data.
 ACTION_RANGES = {"absolute": (0.0, 512.0, 80.0), "relative": (-1.0, 1.0, 0.2)}
+
+
+@njit(cache=True)
+def _around_block(states: FloatArray, offsets: FloatArray) -> FloatArray:
+    targets = np.empty((len(states), len(offsets), 1, 2))
+    for i, k, _, axis in np.ndindex(targets.shape):
+        target = states[i, 2 + axis] + offsets[k, axis]
+        targets[i, k, 0, axis] = min(max(target, TARGET_RANGE[0]), TARGET_RANGE[1])
+    return targets
+
+
+@njit(cache=True)
+def _from_pusher(states: FloatArray, targets: FloatArray) -> FloatArray:
+    inputs = np.empty((len(states), targets.shape[1], 2 * targets.shape[2]))
+    for i, k, step, axis in np.ndindex(targets.shape):
+        inputs[i, k, 2 * step + axis] = (targets[i, k, step, axis] - states[i, axis]) / FRAME_SIZE
+    return inputs
+
+
+_offset_array = cache(np.array)
 
 
 class PushT(World):
@@ -68,6 +90,9 @@ class PushT(World):
     def tasks(self) -> Tasks:
         return listed_tasks(self, GOAL_TASKS) if self.goals else paper_tasks()
 
+    def own_candidates(self, states: FloatArray) -> FloatArray:
+        return _around_block(as_compiled(states, np.float64), _offset_array(self.offsets))
+
     def anchor(self, states: FloatArray) -> FloatArray:
         return states[:, 2:4] if self.control == "absolute" else super().anchor(states)
 
@@ -97,8 +122,7 @@ class PushT(World):
         """(target − pusher position) / 512 for each target, or relative actions as they are."""
         if self.control == "relative":
             return super().action_inputs(states, actions)
-        relative = (actions - states[:, None, None, :2]) / FRAME_SIZE
-        return relative.reshape(*actions.shape[:2], -1)
+        return _from_pusher(as_compiled(states, np.float64), as_compiled(actions, np.float64))
 
     def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
         pose = state[2:] + consequence[:3] * CONSEQUENCE_UNITS

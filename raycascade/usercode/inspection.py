@@ -1,0 +1,143 @@
+"""Looking inside a user's object, of any framework, for its weights, settings and code."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from types import CellType, CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from raycascade.records import digest, sha256
+from raycascade.usercode.source import is_installed
+
+MAX_PARTS = 1_000_000
+_SCALARS = (str, bytes, int, float, complex, type(None), np.generic, Path)
+
+
+def parts(model: object) -> list[Any]:
+    """Whatever it holds, and the globals that its own methods use, in a fixed order."""
+
+    def walk() -> Iterator[Any]:
+        seen: dict[int, object] = {}  # Keeps each alive, so that no id is used twice.
+        stack = [model]
+        while stack:
+            if isinstance(part := stack.pop(), _SCALARS):
+                yield part
+            elif not isinstance(part, ModuleType) and id(part) not in seen:
+                seen[id(part)] = part
+                yield part
+                stack += _inner(part)
+
+    return list(islice(walk(), MAX_PARTS))
+
+
+def _inner(part: Any) -> list[Any]:
+    if isinstance(part, dict):
+        return [*part, *part.values()]
+    if isinstance(part, list | tuple):
+        return list(part)
+    if isinstance(part, partial):
+        return [part.func, part.args, part.keywords]
+    if inspect.ismethod(part):
+        return [part.__self__, part.__func__]
+    if inspect.isfunction(part) or inspect.isclass(part):
+        file = _file_of(part)
+        if part.__module__ in sys.builtin_module_names or (file and is_installed(file)):
+            return []
+        if inspect.isclass(part):
+            members = sorted(vars(part).items())
+            own = [v for name, v in members if inspect.isfunction(v) or not name.startswith("__")]
+            return [*own, *part.__bases__]
+        used = [
+            part.__globals__[name] for name in _names(part.__code__) if name in part.__globals__
+        ]
+        return [*(part.__closure__ or ()), *used, part.__defaults__, part.__kwdefaults__]
+    if isinstance(part, staticmethod | classmethod):
+        return [part.__func__]
+    if isinstance(part, CellType):
+        with suppress(ValueError):  # It may be empty.
+            return [part.cell_contents]
+    slotted = [vars(kind) for kind in type(part).__mro__ if "__slots__" in vars(kind)]
+    slots = [name for own in slotted for name in own if inspect.ismemberdescriptor(own[name])]
+    held = [getattr(part, name, None) for name in slots]
+    return [type(part), *held, *getattr(part, "__dict__", {}).values()]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))
+    return [*code.co_names, *inner]
+
+
+def _file_of(value: Any) -> Path | None:
+    """A class that came from a notebook has none, whatever this process's main module is."""
+    module = None if value.__module__ == "__main__" else sys.modules.get(value.__module__)
+    return _module_file(module)
+
+
+def _module_file(module: object) -> Path | None:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return Path(file) if isinstance(file, str) and Path(file).is_file() else None
+
+
+def torch_modules(model: object) -> list[Any]:
+    torch = sys.modules.get("torch")
+    return [part for part in parts(model) if torch and isinstance(part, torch.nn.Module)]
+
+
+def own_modules(value: object) -> list[ModuleType]:
+    """The user's modules that define it, or any class or function in it."""
+    named = (part for part in parts(value) if inspect.isclass(part) or inspect.isfunction(part))
+    files = {part.__module__: _file_of(part) for part in named}
+    return [sys.modules[name] for name, file in files.items() if file and not is_installed(file)]
+
+
+def weights_sha256(model: object, files: Iterable[Path] = ()) -> str | None:
+    """Of its arrays and tensors, and of the `files` that its arguments name. None without any."""
+    hashes, torch = [], sys.modules.get("torch")
+    for part in parts(model):
+        if torch and isinstance(part, torch.Tensor) and _has_plain_storage(part):
+            part = part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+        if isinstance(part, np.ndarray) and not part.dtype.hasobject:
+            hashes.append(sha256(part.tobytes()))
+    for path in files:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(hashes) if hashes else None
+
+
+def settings_sha256(value: object) -> str:
+    """Of the numbers and texts that it holds."""
+    return digest([repr(part) for part in parts(value) if isinstance(part, _SCALARS)])
+
+
+def compiled_sha256(value: object) -> str:
+    """Of the user's functions in it, which may have no file."""
+
+    def described(code: object) -> object:
+        if isinstance(code, frozenset):
+            return sorted(map(repr, code))
+        if not isinstance(code, CodeType):
+            return repr(code)
+        return code.co_code.hex(), code.co_names, [described(inner) for inner in code.co_consts]
+
+    return digest([described(part.__code__) for part in parts(value) if inspect.isfunction(part)])
+
+
+def _has_plain_storage(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    unusual = tensor.is_meta or tensor.is_quantized or torch.nn.parameter.is_lazy(tensor)
+    return tensor.layout == torch.strided and not unusual
+
+
+def code_sha256(objects: Iterable[object], named: str, imported: Iterable[str]) -> str:
+    """Of the `named` source, the user's `imported` modules, and the classes of its `objects`."""
+    files = {_module_file(sys.modules[name]) for name in imported}
+    own = {file for file in files if file and not is_installed(file)}
+    own |= {file for part in objects if (file := _file_of(type(part)))}
+    return digest(named, sorted(sha256(file.read_bytes()) for file in own))
