@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from raycascade.api.banks import Bank, build_bank
     from raycascade.api.checking import check
     from raycascade.api.evaluating import evaluate
+    from raycascade.api.serving import Cascade
     from raycascade.api.sessions import session
     from raycascade.models.live.contract import Model, Needs
     from raycascade.models.live.query import Moment, Query
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Bank",
+    "Cascade",
     "Environment",
     "Model",
     "Moment",
@@ -35,6 +37,7 @@ __all__ = [
 __getattr__ = lazy_attributes(
     __name__,
     Bank="api.banks",
+    Cascade="api.serving",
     Environment="sims.custom.contract",
     Model="models.live.contract",
     Moment="models.live.query",

@@ -9,12 +9,14 @@ from raycascade.api.banks import Bank, TaskList
 from raycascade.api.sessions import Place, Resources, cluster_for, location
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.evaluation import (
+    Contestant,
     Resampling,
     evaluate_models,
     open_folder,
     require_sound,
 )
 from raycascade.evaluation.exchange import Brought
+from raycascade.evaluation.runs import SealedPolicy
 from raycascade.models.live.contract import ModelSpec
 
 
@@ -33,8 +35,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """What `raycascade eval --json` prints. With `out`, the report is written there too.
 
-    A model is a SPEC, a class, a factory, an object, or an .npz file of predictions. `models` may
-    give each a label, and `methods` may give each label a method.
+    A model is a SPEC, a class, a factory, an object, an .npz file of predictions, or a run's
+    folder. `models` may give each a label, and `methods` each label a method.
     """
     opened = _opened(bank)
     labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
@@ -71,9 +73,11 @@ def _opened(bank: Bank | Place) -> Bank:
     return bank if isinstance(bank, Bank) else Bank(bank)
 
 
-def _named(model: Any, label: str | None) -> ModelSpec | Brought:
+def _named(model: Any, label: str | None) -> Contestant:
     settings = {} if label is None else {"label": str(label)}
     if isinstance(model, os.PathLike):
         model = os.fspath(model)
-    brought = isinstance(model, str) and Brought.of(model, settings)
+    brought = isinstance(model, str) and (
+        SealedPolicy.of(model, settings) or Brought.of(model, settings)
+    )
     return brought or ModelSpec.of(model, settings)

@@ -91,7 +91,7 @@ def _advance(
         with cluster:
             run_study(settings, held, cluster, loaded, given, through)
         if through in SEALED_STAGES:
-            publish(held, print_audits=through == "bootstrap")
+            publish(held, print_audits=through in ("bootstrap", "served"))
         if through != "bootstrap":
             click.echo(f"Stage '{through}' is done in {out}")
 

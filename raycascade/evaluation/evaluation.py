@@ -18,6 +18,7 @@ from raycascade.evaluation.exchange import Brought
 from raycascade.evaluation.live import run_live
 from raycascade.evaluation.measures import measure, state_table, summarise
 from raycascade.evaluation.overlap import require_apart
+from raycascade.evaluation.runs import SealedPolicy
 from raycascade.models.live.contract import ModelSpec
 from raycascade.records import FORMAT_VERSION, Document, Record, Sha256
 from raycascade.sims.contract import Tasks
@@ -26,6 +27,7 @@ from raycascade.stats.bootstrap import fewest_draws
 from raycascade.storage.files import Location, is_vacant, locked, write_atomically
 
 EVALUATION_NAME = "eval.json"
+Contestant = ModelSpec | Brought | SealedPolicy
 MAX_MODELS = 100
 LIMITS = (
     "Intervals resample whole states, and are conditional on these tasks and checkpoints. They are "
@@ -69,7 +71,7 @@ def open_folder(out: Location | None, bank: Bank) -> Iterator[Location]:
 
 
 def require_sound(
-    bank: Bank, models: Sequence[ModelSpec | Brought], trained_on: Sequence[Bank], plan: Resampling
+    bank: Bank, models: Sequence[Contestant], trained_on: Sequence[Bank], plan: Resampling
 ) -> None:
     """Everything that can be refused before any work."""
     if not 1 <= len(models) <= MAX_MODELS:
@@ -90,7 +92,7 @@ def require_sound(
 def evaluate_models(
     cluster: Cluster,
     bank: Bank,
-    models: Sequence[ModelSpec | Brought],
+    models: Sequence[Contestant],
     tasks: Tasks,
     trained_on: Sequence[Bank],
     plan: Resampling,
@@ -98,10 +100,10 @@ def evaluate_models(
 ) -> dict[str, Any]:
     manifest, world = bank.manifest, bank.manifest.world
     # First whatever is quick to fail: files, and the tasks' own code.
-    brought = {m.label: m.read(manifest, tasks) for m in models if isinstance(m, Brought)}
+    brought = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
     baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS))
     entrants = [
-        brought[m.label] if isinstance(m, Brought) else run_live(cluster, bank, m, tasks, folder)
+        run_live(cluster, bank, m, tasks, folder) if isinstance(m, ModelSpec) else brought[m.label]
         for m in models
     ]
     states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), entrants, baselines)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import Arrays, concatenate, take
+from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import Manifest
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.entrant import Entrant
@@ -38,8 +39,8 @@ class Brought(Record):
         name = locate(place).resolve().name.removesuffix(".npz")
         return cls.parse({"label": name, "place": place} | fields | settings, place)
 
-    def read(self, manifest: Manifest, tasks: Tasks) -> Entrant:
-        place = locate(self.place)
+    def read(self, bank: Bank, tasks: Tasks) -> Entrant:
+        place, manifest = locate(self.place), bank.manifest
         single = self.place.lower().endswith(".npz")
         files = [place] if single else [f for f in children(place) if _is_npz(f.name)]
         if not files or not files[0].is_file():

@@ -6,9 +6,13 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled
+from raycascade.arrays import Arrays, FloatArray, Images, IntArray, as_compiled, without_prefix
 from raycascade.models import kernels
 from raycascade.models.dense import Dense
+from raycascade.sims.frames import resized
+from raycascade.sims.pusht.pose import push_inputs, turned
+
+THUMBNAIL_SIZE = 32
 
 
 class Predictor:
@@ -79,9 +83,43 @@ class ResidualPredictor(Predictor):
         return _each_candidate(*self._constants, as_compiled(views), as_compiled(actions))
 
 
+class DirectPredictor(Predictor):
+    reads = "latents"
+
+    def __init__(self, weights: Arrays) -> None:
+        self._network = Dense.from_arrays(without_prefix("direct.", weights), gelu=True)
+
+    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
+        rows = np.concatenate([views, actions.reshape(len(views), -1)], axis=1)
+        return self._network(rows).reshape(*actions.shape[:2], -1)
+
+
+class PosePredictor(Predictor):
+    def __init__(self, weights: Arrays) -> None:
+        self.reads = "thumbnails" if "thumbnails.centre" in weights else "features"
+        self._readout, self._dynamics = (
+            Dense.from_arrays(without_prefix(f"{part}.", weights), gelu=True)
+            for part in (self.reads, "dynamics")
+        )
+
+    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
+        poses = self._readout(views.reshape(len(views), -1))
+        return turned(poses, self._dynamics(push_inputs(poses, as_compiled(actions))), True)
+
+
+def thumbnails(views: Images) -> FloatArray:
+    """What a pixel network reads of the encoder's views."""
+    small = np.stack([resized(view, THUMBNAIL_SIZE, "box") for view in views])
+    return small.astype(np.float32) / 255
+
+
 def load_predictor(weights: Arrays, calibrator: Arrays, device: str) -> Predictor:
     if "action_mean" in weights:
         return ResidualPredictor(weights, calibrator)
+    if "direct.centre" in weights:
+        return DirectPredictor(weights)
+    if "dynamics.centre" in weights:
+        return PosePredictor(weights)
 
     from raycascade.models.predictor import TorchPredictor  # The others need no torch.
 

@@ -53,6 +53,6 @@ class Dense:
         return {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Dense":
+    def from_arrays(cls, arrays: Arrays, *, gelu: bool = False) -> "Dense":
         layers = ((arrays[f"weight.{i}"], arrays[f"bias.{i}"]) for i in range(len(arrays) // 2))
-        return cls(arrays["centre"], tuple(layers))
+        return cls(arrays["centre"], tuple(layers), gelu)

@@ -1,6 +1,6 @@
-"""Training settings. The defaults are the paper's, but for the contrastive term's two."""
+"""Training settings. docs/protocol.md marks which defaults are the paper's."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -30,6 +30,43 @@ class MediumRecipe(Recipe):
 
 class FullRecipe(MediumRecipe):
     hidden: Hidden = (512, 512, 512)
+
+
+class DirectRecipe(Recipe):
+    """From the latent and all candidates to all their consequences."""
+
+    kind: Literal["direct"] = "direct"
+    hidden: Hidden = (256, 256, 256)
+    epochs: Epochs = 100
+    batch_size: int = Field(default=128, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    latent_emphasis: float = Field(default=0.25, gt=0)
+    """The latent's deviation beside the actions'. Most of it is noise for this purpose."""
+
+
+class PixelRecipe(Recipe):
+    hidden: Hidden = (128, 128)
+    epochs: Epochs = 60
+    batch_size: int = Field(default=128, ge=1)
+    learning_rate: float = Field(default=2e-3, gt=0)
+
+
+class PoseRecipe(Recipe):
+    """A read-out of the block's pose, and a network from the pose and a push to its consequence."""
+
+    kind: Literal["pose"] = "pose"
+    view: Literal["features", "pixels"] = "features"
+    hidden: Hidden = (256, 256, 256)
+    epochs: Epochs = 12
+    batch_size: int = Field(default=512, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    ridge_alpha: float = Field(default=30, gt=0)
+    pixel_network: PixelRecipe = PixelRecipe()
+
+    @property
+    def reads(self) -> str:
+        return "thumbnails" if self.view == "pixels" else "features"
 
 
 class TransformerRecipe(Record):

@@ -4,8 +4,9 @@ Each function is a pure function of its arguments on one kind of hardware.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,18 +39,18 @@ def require_finite(loss: float, epoch: int) -> None:
         raise RaycascadeError(f"Training diverged in epoch {epoch + 1}: lower learning_rate.")
 
 
-def _tensor(array: FloatArray, device: str) -> Tensor:
+def as_tensor(array: FloatArray, device: str) -> Tensor:
     return torch.tensor(array, dtype=torch.float32, device=device)
 
 
 def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> Dense:
     """The leading principal components of (rows, columns), by seeded subspace iteration."""
     use_one_thread()
-    centred = _tensor(rows, device)
+    centred = as_tensor(rows, device)
     centre = centred.mean(0)
     centred -= centre
     width = min(2 * components + 8, *rows.shape)
-    basis = _tensor(np.random.default_rng(0).standard_normal((rows.shape[1], width)), device)
+    basis = as_tensor(np.random.default_rng(0).standard_normal((rows.shape[1], width)), device)
     for _ in range(8):
         basis = torch.linalg.qr(centred.T @ torch.linalg.qr(centred @ basis).Q).Q
     _, singular, rotation = torch.linalg.svd(centred @ basis, full_matrices=False)
@@ -65,24 +66,27 @@ def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> 
     return Dense(centre.cpu().numpy(), (layer,))
 
 
-def _epochs(
+def epochs(
     network: nn.Module,
     optimiser: torch.optim.Optimizer,
     data: list[Tensor],
     recipe: Recipe,
     clip: float | None = None,
+    loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss,
+    after_step: Callable[[], None] = lambda: None,
 ) -> Iterator[int]:
-    """Fit network(*data[:-1]) to data[-1] by squared error, yielding after each epoch."""
+    """Fit network(*data[:-1]) to data[-1], yielding after each epoch."""
     for epoch in range(recipe.epochs):
         for batch in torch.randperm(len(data[0])).to(data[0].device).split(recipe.batch_size):
             *inputs, target = (part.index_select(0, batch) for part in data)
-            loss = nn.functional.mse_loss(network(*inputs), target)
+            error = loss(network(*inputs), target)
             optimiser.zero_grad()
-            loss.backward()
+            error.backward()
             if clip:
                 nn.utils.clip_grad_norm_(network.parameters(), clip)
             optimiser.step()
-        require_finite(loss.item(), epoch)
+            after_step()
+        require_finite(error.item(), epoch)
         yield epoch
 
 
@@ -90,7 +94,7 @@ def _rows(bank: Arrays, targets: FloatArray, device: str) -> list[Tensor]:
     """One row per state and candidate: latent, action and target."""
     actions = bank["action_inputs"]
     latents = np.repeat(bank["latents"][:, None], actions.shape[1], axis=1)
-    return [_tensor(part, device).flatten(0, 1) for part in (latents, actions, targets)]
+    return [as_tensor(part, device).flatten(0, 1) for part in (latents, actions, targets)]
 
 
 def train_predictor(
@@ -112,7 +116,7 @@ def train_predictor(
         )
         best: Arrays = {}
         best_error, best_epoch = math.inf, 0
-        for epoch in _epochs(network, optimiser, data, recipe, recipe.gradient_clip):
+        for epoch in epochs(network, optimiser, data, recipe, recipe.gradient_clip):
             with torch.no_grad():
                 error = nn.functional.mse_loss(network(*held_inputs), held_target).item()
             if not best or error < best_error:
@@ -127,10 +131,10 @@ def fit_calibrator(weights: Arrays, bank: Arrays, alpha: float, *, device: str) 
     """Ridge regression from the network's prediction and the action to the consequence."""
     use_one_thread()
     network = load_network(weights, device)
-    parts = (_tensor(bank[name], device).split(256) for name in (network.reads, "action_inputs"))
+    parts = (as_tensor(bank[name], device).split(256) for name in (network.reads, "action_inputs"))
     predicted = [network.calibrator_inputs(*part).cpu() for part in zip(*parts, strict=True)]
     inputs = torch.cat(predicted).flatten(0, 1).double()
-    targets = _tensor(bank["consequences"], "cpu").flatten(0, 1).double()
+    targets = as_tensor(bank["consequences"], "cpu").flatten(0, 1).double()
     centred = inputs - inputs.mean(0)
     # The same solution, through the smaller of two matrices.
     penalty = alpha * torch.eye(min(centred.shape), dtype=torch.float64)
@@ -150,22 +154,32 @@ def fit_regressor(
     centre, scale = standardisation(inputs)
     target_centre, target_scale = standardisation(targets)
     data = [
-        _tensor((inputs - centre) / scale, device),
-        _tensor((targets - target_centre) / target_scale, device),
+        as_tensor((inputs - centre) / scale, device),
+        as_tensor((targets - target_centre) / target_scale, device),
     ]
     with seeded(seed):
         network = mlp([inputs.shape[1], *recipe.hidden, targets.shape[1]], nn.ReLU).to(device)
         optimiser = torch.optim.Adam(
             network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        for _ in _epochs(network, optimiser, data, recipe):
+        for _ in epochs(network, optimiser, data, recipe):
             pass
+    return as_dense(network, inputs, (centre, scale), (target_centre, target_scale))
+
+
+def as_dense(
+    network: nn.Sequential,
+    inputs: FloatArray,
+    of_inputs: tuple[Any, Any],
+    of_targets: tuple[Any, Any],
+) -> Dense:
+    """A trained network, with each side's (centre, scale) folded into its outer layers."""
+    (centre, scale), (target_centre, target_scale) = of_inputs, of_targets
     layers = [
         (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
         for layer in network
         if isinstance(layer, nn.Linear)
     ]
-    # Fold both standardisations into the outer layers.
     # An input that never varied taught nothing, and must not count when it does.
     varied = (inputs != inputs[0]).any(axis=0)
     layers[0] = layers[0][0] / scale[:, None] * varied[:, None], layers[0][1]

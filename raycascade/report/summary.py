@@ -1,5 +1,6 @@
 """report.json: the current audits' results, and the history of the folder."""
 
+import json
 from typing import Any
 
 from raycascade.errors import RaycascadeError
@@ -8,6 +9,8 @@ from raycascade.sims.world import regime_of
 from raycascade.storage.files import write_atomically
 from raycascade.studies.replay import changed_values
 from raycascade.studies.run import AuditEvent, Run
+from raycascade.studies.serving import SERVED
+from raycascade.studies.store import Store
 
 SUMMARY_NAME = "report.json"
 LIMITS = (
@@ -15,8 +18,8 @@ LIMITS = (
     "about training in general.",
     "Regret is relative to the best candidate, in a simulator. It says nothing about closed-loop "
     "control or robots.",
-    "A lower priced cost, or escalation rate, is not a saving of time. Latency is a sum of "
-    "separately timed parts, and leaves out the image encoder.",
+    "A lower priced cost, or escalation rate, is not a saving of time. The ledger's latency is a "
+    "sum of separately timed parts, and leaves out the image encoder.",
     "The clairvoyant bound chooses between Medium and Full by their true outcomes. No router can "
     "be expected to reach it.",
     "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
@@ -27,6 +30,9 @@ LIMITS = (
 def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
     """An audit's stored result, with the sealed settings that it is read by."""
     seal, result = run.seal(event.seal), run.result(event)
+    store = Store(run.folder, f"audits/{seal.label}")
+    if timed := store.find(SERVED, seal.digest):
+        result[SERVED] = _with_costs(json.loads(store.read(timed)), result, seal.protocol.prices)
     return result | {
         "price": seal.protocol.price,
         "plan": seal.plan.model_dump(mode="json"),
@@ -36,6 +42,14 @@ def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
             name for name, _, _ in differences(seal.software, result["software"])
         ],
     }
+
+
+def _with_costs(served: dict[str, Any], result: dict[str, Any], prices: list[float]) -> Any:
+    """The audit's regrets with the whole calls' times, and so with the thresholds held."""
+    for name, policy in served["policies"].items():
+        regret = result["policies"][name]["regret"]
+        policy["costs"] = {str(price): regret + price * policy["ms"] for price in prices}
+    return served
 
 
 def summarise(run: Run) -> dict[str, Any]:

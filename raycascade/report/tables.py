@@ -46,16 +46,40 @@ def interval_cells(values: Result | None) -> tuple[Cell, ...]:
 
 def policy_table(audit: Result) -> Table:
     measures = {"regret": LEVEL, "latency_ms": MS, "cost": LEVEL, "escalation": SHARE}
+    rows: list[tuple[Cell, ...]] = [
+        (name, *(policy[key] for key in measures), *interval_cells(audit["comparisons"].get(name)))
+        for name, policy in audit["policies"].items()
+    ]
+    if blind := audit.get("actions_only"):
+        rows.append(("actions_only", blind["regret"]["estimate"], *[None] * 6))
+    if chosen := audit.get("recommended"):
+        name = f"recommended: {chosen['policy']}"
+        rows.append((name, *(chosen[key] for key in measures), *interval_cells(None)))
     return Table(
         f"Policies, at a price of {audit['price']:g} per ms",
         {"policy": TEXT, **measures, **_effect_columns(audit)},
+        rows,
+    )
+
+
+def served_table(audit: Result) -> Table:
+    policies = audit["served"]["policies"]
+
+    def beside_full(times: Result, key: str) -> tuple[Cell, Cell]:
+        return (times[key], times[key] / policies["full"][key]) if key in times else (None, None)
+
+    columns = {"ledger ms": ".4f", "whole ms": ".4f", "× full": ".2f"}
+    return Table(
+        f"Each policy as one call, on {audit['served']['hardware']}",
+        {"policy": TEXT, **columns, "from the frame, ms": MS, "× full's": ".2f"},
         [
             (
                 name,
-                *(policy[key] for key in measures),
-                *interval_cells(audit["comparisons"].get(name)),
+                audit["policies"][name]["latency_ms"],
+                *beside_full(times, "ms"),
+                *beside_full(times, "with_encoder_ms"),
             )
-            for name, policy in audit["policies"].items()
+            for name, times in policies.items()
         ],
     )
 
@@ -174,6 +198,7 @@ def audit_tables(audit: Result) -> dict[str, Table]:
         **({"banks": bank_table(audit)} if len(by_bank) > 1 else {}),
         **({"learning": learning_table(audit)} if by_bank else {}),
         "policies": policy_table(audit),
+        **({"served": served_table(audit)} if "served" in audit else {}),
         "gate": gate_table(audit),
         "breakdown": breakdown_table(audit),
         **{f"sweep-{sweep}": sweep_table(audit, sweep) for sweep in audit["sweeps"]},

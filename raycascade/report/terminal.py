@@ -12,6 +12,7 @@ from raycascade.report.tables import (
     comparison_tables,
     gate_table,
     policy_table,
+    served_table,
 )
 
 
@@ -43,6 +44,8 @@ def print_audit(name: str, audit: Result) -> None:
     if changed := audit["software_changed_since_seal"]:
         _console().print(f"Changed between the seal and the audit: {', '.join(changed)}")
     print_table(policy_table(audit))
+    if "served" in audit:
+        print_table(served_table(audit))
     print_table(gate_table(audit))
 
 

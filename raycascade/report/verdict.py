@@ -43,6 +43,32 @@ def headline(audit: Result) -> str:
     return f"The gate passed. On {states:,} fresh states the router had a lower cost than {rivals}."
 
 
+def _recommendation(audit: Result) -> str:
+    name, cost = audit["recommended"]["policy"], audit["recommended"]["cost"]
+    sentence = f"Recommended on validation states: {LABELS[name]}, which cost {cost:.5f} here."
+    if name not in ("medium", "full", "rescored_medium"):
+        return sentence
+    return (
+        sentence
+        + {
+            "higher": " This single model beats the cascade.",
+            "unclear": " The cascade does not clearly beat this single model.",
+            "lower": " In the audit, the cascade did better.",
+        }[direction(audit["comparisons"][name])]
+    )
+
+
+def _whole_timing(policies: Result) -> str:
+    own, full = policies["router"], policies["full"]
+    plain, encoded = (own[key] / full[key] for key in ("ms", "with_encoder_ms"))
+    cheaper = sum(cost < full["costs"][price] for price, cost in own["costs"].items())
+    return (
+        f"Timed as one call, the cascade took {plain:.2f} times as long as Fixed Full, and cost "
+        f"less at {cheaper} of {len(own['costs'])} prices. From the frame, it took {encoded:.2f} "
+        "times as long."
+    )
+
+
 def findings(audit: Result) -> list[str]:
     policies, comparisons = audit["policies"], audit["comparisons"]
     router = policies["router"]
@@ -69,6 +95,10 @@ def findings(audit: Result) -> list[str]:
         )
         if direction(comparisons["rescored_medium"]) == "higher":
             sentences[-1] += " Correcting Medium's choice did better than escalating it."
+    if "recommended" in audit:
+        sentences.insert(0, _recommendation(audit))
+    if "served" in audit:
+        sentences.append(_whole_timing(audit["served"]["policies"]))
     if "task_regime" in policies:
         sentences.append(
             f"Which input carries the gain: the router's cost was {against('task_regime')} "

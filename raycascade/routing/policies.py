@@ -19,16 +19,20 @@ def escalates(scores: FloatArray, thresholds: FloatArray) -> BoolArray:
     return scores > thresholds
 
 
-def best_threshold(scores: FloatArray, benefit: FloatArray) -> np.float32:
-    """The cheapest of 101 score quantiles and ±∞. Of equally cheap ones, the highest."""
+def best_threshold(scores: FloatArray, benefit: FloatArray, limit: float = 1) -> np.float32:
+    """The cheapest of 101 score quantiles and ±∞ that escalates at most a share of `limit`.
+
+    Of equally cheap ones, the highest.
+    """
     quantiles = np.quantile(scores, np.linspace(1, 0, 101))
     candidates = np.array([np.inf, *quantiles, -np.inf], np.float32)
-    savings = [benefit[escalates(scores, candidate)].sum() for candidate in candidates]
+    masks = (escalates(scores, candidate) for candidate in candidates)
+    savings = [benefit[mask].sum() if mask.mean() <= limit else -np.inf for mask in masks]
     return candidates[np.argmax(savings)]
 
 
 def select_thresholds(
-    tasks: Tasks, validation: Arrays, timings: Timings, prices: Sequence[float]
+    tasks: Tasks, validation: Arrays, timings: Timings, prices: Sequence[float], limit: float = 1
 ) -> Arrays:
     """For each thresholded router, a float32 array of (prices, pairs)."""
     regrets = Regrets.of(tasks, validation)
@@ -38,7 +42,7 @@ def select_thresholds(
             np.ascontiguousarray(array.swapaxes(0, 1))
             for array in (validation[kind], net_benefit(kind, regrets, timings, price))
         )
-        return [best_threshold(*pair) for pair in zip(*by_pair, strict=True)]
+        return [best_threshold(pair[0], pair[1], limit) for pair in zip(*by_pair, strict=True)]
 
     kinds = [kind for kind in THRESHOLDED if kind in validation]
     return {kind: np.array([at(kind, price) for price in prices]) for kind in kinds}

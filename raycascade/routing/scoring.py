@@ -1,20 +1,21 @@
 """From a bank's rows to everything that the models and routers say about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from raycascade.arrays import Arrays
-from raycascade.banks.shards import physical
-from raycascade.models.compiled import Predictor, load_predictor
+from raycascade.banks.shards import FEATURE_COLUMNS, physical
+from raycascade.models.compiled import Predictor, load_predictor, thumbnails
 from raycascade.models.dense import Dense
+from raycascade.models.live.scene import NOW, Scene, Sight
 from raycascade.routing.routers import Routers, router_outputs
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World, regime_of
 
 MODELS = ("medium", "full")
-UNCHANGED = "unchanged"
+UNCHANGED, ACTIONS_ONLY = "unchanged", "actions_only"
 
 
 def derived_columns(world: World, rows: Arrays) -> Arrays:
@@ -26,12 +27,16 @@ def derived_columns(world: World, rows: Arrays) -> Arrays:
     }
 
 
-def describe(world: World, pca: Dense, rows: Arrays) -> Arrays:
-    """A bank's rows with its features reduced to latents, and what predictors take and give."""
+def describe(world: World, pca: Dense, rows: Arrays, reads: Container[str] = ()) -> Arrays:
+    """A bank's rows with what predictors take and give: latents, and whatever else one `reads`."""
     described = physical(rows) | derived_columns(world, rows)
     for column, latents in {"features": "latents", "future_features": "future_latents"}.items():
         if column in rows:
             described[latents] = pca(rows[column].reshape(*rows[column].shape[:-2], -1))
+    if "features" in reads:
+        described |= {name: rows[name] for name in FEATURE_COLUMNS if name in rows}
+    if "thumbnails" in reads and "features" in rows:
+        described["thumbnails"] = thumbnails(Scene(world, rows).get(Sight(NOW, "views")))
     return described
 
 
@@ -66,8 +71,10 @@ class Scorer:
     def __call__(self, world: World, rows: Arrays) -> Arrays:
         """Adds each model's predicted consequences, as (states, pairs, candidates, dim)."""
         current = physical(rows) | {"features": rows["features"]}
-        scores = describe(world, self._pca, current)
-        views, actions = current | scores, scores["action_inputs"]
+        reads = {each[0].reads for each in self._predictors.values()}
+        views = describe(world, self._pca, current, reads)
+        scores = {name: views[name] for name in views if name not in ("features", "thumbnails")}
+        actions = scores["action_inputs"]
         for model, predictors in self._predictors.items():
             predicted = [each.predict(views[each.reads], actions) for each in predictors]
             scores[model] = np.stack(predicted, axis=1)

@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from raycascade.arrays import FloatArray
+from raycascade.arrays import Arrays, FloatArray, Images
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, unless_set
 from raycascade.sims.choices import CandidateChoice, FromFile, Function, Ring, StartChoice
@@ -132,6 +132,18 @@ class World(Record):
 
     def own_candidates(self, states: FloatArray) -> FloatArray:
         raise RaycascadeError("This world has no candidates of its own.")
+
+    def known_parts(self, states: FloatArray) -> Arrays:
+        """What a served model is told of these states, besides its view."""
+        return {}
+
+    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
+        """States that hold just those parts."""
+        return np.zeros((count, self.traits.state_size))
+
+    def views_of(self, frames: Images, states: FloatArray) -> Images:
+        """What an encoder sees of whole frames."""
+        return frames
 
     def anchor(self, states: FloatArray) -> FloatArray:
         """(states or 1, action_dim): the action around which candidates are drawn."""

@@ -9,9 +9,10 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.routing.ledger import latencies
-from raycascade.routing.timings import Latency
 from raycascade.stats.bootstrap import FanOut, Interval, Resampler, crossed_draws, upper_quantile
+from raycascade.studies.fitted import Fitted
 from raycascade.studies.ledgers import MEASURES, BankLedger, RandomPolicies
+from raycascade.studies.recommendation import recommend
 from raycascade.studies.seal import Seal
 
 
@@ -20,9 +21,10 @@ def _side_by_side(resamplers: Sequence[Resampler], draws: IntArray) -> FloatArra
 
 
 def analyse(
-    seal: Seal, latency: Latency, banks: Mapping[str, BankLedger], fan_out: FanOut
+    seal: Seal, fitted: Fitted, banks: Mapping[str, BankLedger], fan_out: FanOut
 ) -> dict[str, Any]:
     plan, protocol, ledgers = seal.plan, seal.protocol, list(banks.values())
+    latency, choice = fitted.latency(), recommend(fitted)
     places = list(ledgers[0].columns)
     columns = np.hstack([np.stack(list(ledger.columns.values())) for ledger in ledgers])
     resamplers = [Resampler(columns, [len(ledger.regrets.medium) for ledger in ledgers], plan.seed)]
@@ -70,6 +72,7 @@ def analyse(
     }
     return {
         "gate": gate,
+        "recommended": choice | result["policies"][choice["policy"]],
         **result,
         "random_policies": random,
         "wins": {

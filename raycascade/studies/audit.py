@@ -11,12 +11,14 @@ from raycascade.banks.shards import to_parquet
 from raycascade.banks.writer import existing_manifest
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
+from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Weights
-from raycascade.progress import tracked
+from raycascade.progress import track, tracked
 from raycascade.records import digest, json_bytes
-from raycascade.routing.routers import router_outputs
+from raycascade.routing.routers import THRESHOLDED, router_outputs
 from raycascade.routing.scoring import Scorer
+from raycascade.routing.served import ServedCascade
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
@@ -25,6 +27,7 @@ from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import AuditEvent, Run
 from raycascade.studies.seal import BankReference, Seal, study_software
+from raycascade.studies.serving import SERVED, TIMED_STATES, blueprint, time_whole
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 
@@ -111,6 +114,32 @@ class Audit:
             replay_audit(self._run, event)
         return event
 
+    @cached_property
+    def served(self) -> Artifact:
+        """Each policy timed as one call, on the first bank's queries, after all other work."""
+        _ = self.result
+        return self._store.ensure(SERVED, self._seal.digest, self._time_whole, "json")
+
+    def _time_whole(self) -> bytes:
+        (name, bank), *_ = self.banks.items()
+        protocol, weights = self._seal.protocol, self._seal.weights(self._weights_path)
+        blueprints = [
+            blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
+            for pair in range(len(protocol.pairs))
+        ]
+        assert self._seal.encoder is not None
+        assert weights is not None
+        decisions = self._ledgers[name].decisions[protocol.price]
+        audited = {
+            kind: decisions[kind][:TIMED_STATES] for kind in THRESHOLDED if kind in decisions
+        }
+        encoder, rows = (self._seal.encoder, weights.data), bank.head(TIMED_STATES)
+        job = partial(time_whole, blueprints, encoder, rows, audited, protocol.timing)
+        with track("Timing whole calls", 1, "measurement") as advance:
+            ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
+            advance(1)
+        return json_bytes(times)
+
     def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
         fitted, protocol = self._fitted, self._seal.protocol
         tasks, routers = protocol.task_set, fitted.routers()
@@ -133,9 +162,7 @@ class Audit:
             "artifacts": {name: artifact.model_dump() for name, artifact in artifacts.items()},
             "software": self._software,
         }
-        return json_bytes(
-            analyse(self._seal, self._fitted.latency(), self._ledgers, spread) | lineage
-        )
+        return json_bytes(analyse(self._seal, self._fitted, self._ledgers, spread) | lineage)
 
     @property
     def _label(self) -> str:

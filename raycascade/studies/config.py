@@ -6,12 +6,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from raycascade.banks.manifest import Encode, frames_per_state
+from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import DINOV2, Precision
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.recipes import (
+    DirectRecipe,
     FullRecipe,
     FullTransformerRecipe,
     MediumRecipe,
+    PoseRecipe,
     RouterRecipe,
     TransformerRecipe,
 )
@@ -52,6 +55,7 @@ class DevelopmentSizes(Record):
     calibration: States = 180
     router: States = 5200
     validation: States = 1200
+    physics: Annotated[int, Field(ge=2, le=2_000_000)] = unless_set(100_000)
 
 
 class TransformerSizes(DevelopmentSizes):
@@ -68,6 +72,8 @@ class LiveModel(Record):
     checkpoints: tuple[ModelSpec, ...] = Field(min_length=1, max_length=32)
 
 
+OtherModel = DirectRecipe | PoseRecipe | LiveModel
+KINDS: dict[str, type[Record]] = {"direct": DirectRecipe, "pose": PoseRecipe}
 # The settings whose form or default depends on the world's kind of predictor.
 RECORDS: dict[str, dict[str, type[Record]]] = {
     "mlp": {"banks": DevelopmentSizes, "medium": MediumRecipe, "full": FullRecipe},
@@ -96,10 +102,10 @@ class Protocol(Record):
     regimes: tuple[Regime, ...] = Field(default=(), max_length=16)
     """There is a router bank and a validation bank in each of these, or else in the world's own."""
     latent_size: int = Field(default=64, ge=1, le=1024)
-    medium: MediumRecipe | TransformerRecipe | LiveModel = Field(
+    medium: MediumRecipe | TransformerRecipe | OtherModel = Field(
         default=None, validate_default=True
     )
-    full: FullRecipe | FullTransformerRecipe | LiveModel = Field(
+    full: FullRecipe | FullTransformerRecipe | OtherModel = Field(
         default=None, validate_default=True
     )
     ridge_alpha: float = Field(default=None, gt=0, validate_default=True)
@@ -111,6 +117,8 @@ class Protocol(Record):
     """The default is the paper's, wherever the study is like the paper's."""
     features: bool = unless_set(False)
     """Whether the banks of live models have the encoder's features."""
+    escalation_limit: Annotated[float, Field(ge=0, le=1)] = unless_set(1.0)
+    """The share of validation queries that a threshold may escalate, which bounds the latency."""
 
     @field_validator("banks", "medium", "full", "ridge_alpha", mode="before")
     @classmethod
@@ -120,8 +128,16 @@ class Protocol(Record):
         if info.field_name == "ridge_alpha":
             return RIDGE_ALPHA[world.traits.predictor] if value is None else value
         kind = RECORDS[world.traits.predictor][str(info.field_name)]
-        if isinstance(value, LiveModel) or (isinstance(value, dict) and "checkpoints" in value):
+        if isinstance(value, OtherModel):
+            kind = type(value)
+        elif isinstance(value, dict) and "checkpoints" in value:
             kind = LiveModel
+        elif isinstance(value, dict) and "kind" in value and info.field_name in MODELS:
+            if world.traits.predictor != "mlp" or str(value["kind"]) not in KINDS:
+                raise ValueError(
+                    f"a kind is {' or '.join(KINDS)}, and the bullet world has neither"
+                )
+            kind = KINDS[value["kind"]]
         return kind.strictly({} if value is None else value)
 
     @model_validator(mode="after")
@@ -136,7 +152,7 @@ class Protocol(Record):
                 raise ValueError(f"this study may have at most {limit:,} {use} states in all")
         if len(set(self.pairs)) < len(self.pairs):
             raise ValueError("pairs: a seed is given twice")
-        frames = self.banks.training * frames_per_state(self.world, "all")
+        frames = self.banks.training * frames_per_state(self.world, self._training_encode)
         if self.predictor != "live" and frames <= self.latent_size:
             raise ValueError(
                 f"banks.training gives {frames} frames, too few for a latent_size of "
@@ -154,9 +170,35 @@ class Protocol(Record):
             )
         if self.router_input == "paper" and (self.predictor == "live" or self.world.goals):
             raise ValueError("router_input: live models and goals need the general one")
+        world = self.world
+        aims_at_block = isinstance(world, PushT) and world.offsets[0] == (0, 0)
+        if self.has(PoseRecipe) and (not aims_at_block or world.candidates or world.goals):
+            raise ValueError(
+                "a pose model needs PushT's own candidates, the first at (0, 0), and no goals"
+            )
         if self.encode != "none" and not self.world.traits.renders:
             raise ValueError("this simulator has no render(), so there is nothing to encode")
         return self
+
+    def has(self, *kinds: type) -> bool:
+        """Whether Medium or Full has such a recipe."""
+        return any(isinstance(getattr(self, model), kinds) for model in MODELS)
+
+    def pair_index(self, seed: int | None) -> int:
+        if seed is not None and seed not in self.pairs:
+            raise RaycascadeError(f"The checkpoint pairs are {list(self.pairs)}, not {seed}.")
+        return 0 if seed is None else self.pairs.index(seed)
+
+    @property
+    def reads(self) -> set[str]:
+        """The views that its predictors take, besides latents."""
+        recipes = [getattr(self, model) for model in MODELS]
+        reads = {recipe.reads for recipe in recipes if isinstance(recipe, PoseRecipe)}
+        return reads | ({"features"} if self.has(TransformerRecipe) else set())
+
+    @property
+    def _training_encode(self) -> Encode:
+        return "all" if self.has(MediumRecipe, TransformerRecipe) else "current"
 
     def live(self, model: str) -> tuple[ModelSpec, ...]:
         """The user's checkpoints of Medium or Full, if it is not trained here."""
@@ -200,16 +242,21 @@ class Protocol(Record):
 
     @property
     def development_banks(self) -> dict[str, list[DevelopmentBank]]:
-        """The banks of each use. Only the predictors' own loss needs future frames."""
-        banks = {}
+        """The banks of each use. Only the loss of the paper's predictors needs future frames."""
+        banks, of_futures = {}, self._training_encode == "all"
+        encodes: dict[str, Encode | None] = {
+            "training": None if self.predictor == "live" else self._training_encode,
+            "selection": "all" if of_futures else None,
+            "calibration": "current" if of_futures else None,
+            "physics": "none" if self.has(PoseRecipe) else None,
+        }
         for use, states in self.banks:
-            if self.predictor == "live" and use not in ("router", "validation"):
+            if (encode := encodes.get(use, self.encode)) is None:
                 continue
             worlds = {use: self.world}
             if self.regimes and use in ("router", "validation"):
                 numbered = enumerate(self.regimes, 1)
                 worlds = {f"{use}-{n}": in_regime(self.world, regime) for n, regime in numbered}
-            encode: Encode = "all" if use in ("training", "selection") else self.encode
             banks[use] = [DevelopmentBank(*named, states, encode) for named in worlds.items()]
         return banks
 
@@ -242,6 +289,8 @@ class AuditPlan(Record):
 class Study(Protocol):
     encoder: str = DINOV2
     precision: Precision | None = None
+    time_whole: bool = False
+    """Whether each audit ends by timing the served policies. That is no part of its seal."""
     audits: dict[Name, AuditPlan] = Field(min_length=1, max_length=16)
 
     @model_validator(mode="after")

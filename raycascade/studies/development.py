@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from itertools import chain, product
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from raycascade.banks.manifest import BankSpec, default_shard_size
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel, call_opened
 from raycascade.engine.tasks import run_tasks
-from raycascade.models import training, transformer_training
+from raycascade.models import direct_training, training, transformer_training
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
-from raycascade.models.recipes import TransformerRecipe
+from raycascade.models.recipes import DirectRecipe, MediumRecipe, PoseRecipe, TransformerRecipe
 from raycascade.progress import say, track
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.routing.fitting import fit_image_pca, fit_router
-from raycascade.routing.scoring import MODELS, UNCHANGED, Scorer, describe
+from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED, Scorer, describe
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import Latency
 from raycascade.studies.banking import build_banks, score_banks
@@ -33,7 +34,9 @@ Artifacts = dict[str, Artifact]
 
 
 def _fit_latents(frames: Arrays, size: int, *, device: str) -> Arrays:
-    rows = np.concatenate([frames["features"][:, None], frames["future_features"]], axis=1)
+    rows = frames["features"][:, None]
+    if "future_features" in frames:
+        rows = np.concatenate([rows, frames["future_features"]], axis=1)
     rows = rows.reshape(rows.shape[0] * rows.shape[1], -1)
     return training.fit_pca(rows, size, whiten=True, device=device).to_arrays()
 
@@ -83,11 +86,13 @@ class Development:
                 first_seed=derive_seed("development", self._study.seed, bank.name),
                 shard_size=default_shard_size(bank.world, bank.encode, bank.states),
                 encode=bank.encode,
-                encoder=self.encoder,
+                encoder=None if bank.encode == "none" else self.encoder,
             )
             folders[bank.name] = self._run.folder / "banks" / f"{bank.name}-{digest(spec)[:SHORT]}"
             specs[folders[bank.name]] = spec
-        build_banks(self._cluster, specs, self._weights, "Development banks")
+        for encoder in dict.fromkeys(spec.encoder for spec in specs.values()):
+            alike = {folder: spec for folder, spec in specs.items() if spec.encoder == encoder}
+            build_banks(self._cluster, alike, self._weights, "Development banks")
         return {name: Bank(folder) for name, folder in folders.items()}
 
     @cached_property
@@ -98,20 +103,34 @@ class Development:
 
     @cached_property
     def predictors(self) -> Artifacts:
-        def job(model: str, seed: int) -> Fit:
-            recipe, banks = getattr(self._study, model), ("training", "selection")
-            stepwise = isinstance(recipe, TransformerRecipe)
-            train = transformer_training.train_epoch if stepwise else training.train_predictor
-            # The banks' digests already tell one precision from another.
-            settings = (recipe, seed, self._precision) if stepwise else (recipe, seed)
+        def fit(train: Any, banks: tuple[str, ...], *settings: object, **more: Any) -> Fit:
             return Fit(
-                (self._identity(*banks), recipe, seed),
+                (self._identity(*banks), *settings[:2]),
                 lambda: partial(call_opened, train, *map(self._described, banks), *settings),
-                recipe.epochs if stepwise else None,
+                **more,
             )
 
+        def job(model: str, seed: int) -> Fit:
+            match recipe := getattr(self._study, model):
+                case DirectRecipe():
+                    return fit(direct_training.train_direct, ("training",), recipe, seed)
+                case PoseRecipe():
+                    return fit(direct_training.train_pose, ("training", "physics"), recipe, seed)
+                case TransformerRecipe():
+                    # The banks' digests already tell one precision from another.
+                    settings, train = (
+                        (recipe, seed, self._precision),
+                        transformer_training.train_epoch,
+                    )
+                    return fit(train, ("training", "selection"), *settings, epochs=recipe.epochs)
+            return fit(training.train_predictor, ("training", "selection"), recipe, seed)
+
         longest_first = product(reversed(MODELS), self._study.pairs)
-        return self._ensure("Predictors", {f"{m}-{s}": job(m, s) for m, s in longest_first})
+        fits = {f"{model}-{seed}": job(model, seed) for model, seed in longest_first}
+        if self._study.has(DirectRecipe, PoseRecipe):
+            blind = DirectRecipe(), 0, False
+            fits[ACTIONS_ONLY] = fit(direct_training.train_direct, ("training",), *blind)
+        return self._ensure("Predictors", fits)
 
     @cached_property
     def calibrators(self) -> Artifacts:
@@ -128,7 +147,11 @@ class Development:
                 ),
             )
 
-        fits = {f"calibrator-{name}": job(name) for name in self.predictors}
+        recipes = {
+            name: getattr(self._study, name.partition("-")[0], None) for name in self.predictors
+        }
+        of_views = [n for n in recipes if isinstance(recipes[n], MediumRecipe | TransformerRecipe)]
+        fits = {f"calibrator-{name}": job(name) for name in of_views}
         if self._has_transformers:
             fits[UNCHANGED] = job(min(self.predictors), transformer_training.fit_unchanged)
         return self._ensure("Calibrators", fits)
@@ -196,7 +219,8 @@ class Development:
             say(f"Thresholds: selecting on {states:,} validation states")
             return arrays_to_bytes(self._fitted.select_thresholds())
 
-        key = digest(self.routers, self.latency, self.predictions, prices)
+        limit = [self._study.escalation_limit] if self._study.escalation_limit < 1 else []
+        key = digest(self.routers, self.latency, self.predictions, prices, *limit)
         self._artifacts["thresholds"] = self._store.ensure("thresholds", key, select)
         return self._artifacts["thresholds"]
 
@@ -248,9 +272,9 @@ class Development:
         return pca if reads_pca else None, [bank.content_digest for bank in banks], *worlds
 
     def _describe(self, use: str) -> Arrays:
-        pca, with_features = self._fitted.dense("pca"), self._has_transformers
+        pca = self._fitted.dense("pca")
         return concatenate(
-            (rows if with_features else {}) | describe(bank.manifest.world, pca, rows)
+            describe(bank.manifest.world, pca, rows, self._study.reads)
             for bank in self._banks_for(use)
             for rows in bank.shards()
         )

@@ -8,7 +8,7 @@ from raycascade.arrays import Arrays, without_prefix
 from raycascade.models.dense import Dense
 from raycascade.routing.policies import select_thresholds
 from raycascade.routing.routers import Routers, router_outputs
-from raycascade.routing.scoring import MODELS, UNCHANGED, Checkpoint, Pair
+from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED, Checkpoint, Pair
 from raycascade.routing.timings import Latency
 from raycascade.studies.config import Protocol
 from raycascade.studies.store import Artifact, Store
@@ -28,11 +28,14 @@ class Fitted:
 
     def pairs(self) -> list[Pair]:
         def checkpoint(name: str) -> Checkpoint:
-            return Checkpoint(self.arrays(name), self.arrays(f"calibrator-{name}"))
+            calibrated = (calibrator := f"calibrator-{name}") in self.artifacts
+            return Checkpoint(self.arrays(name), self.arrays(calibrator) if calibrated else {})
 
         return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.protocol.pairs]
 
     def controls(self) -> dict[str, Checkpoint]:
+        if ACTIONS_ONLY in self.artifacts:
+            return {ACTIONS_ONLY: Checkpoint(self.arrays(ACTIONS_ONLY), {})}
         if UNCHANGED not in self.artifacts:
             return {}
         parts = (
@@ -51,11 +54,15 @@ class Fitted:
         )
         return [Routers(each, image_pca, protocol.has_general_input) for each in networks]
 
-    def select_thresholds(self) -> Arrays:
-        tasks, prices = self.protocol.task_set, self.protocol.prices
+    def validation(self) -> Arrays:
+        """Its predictions, with the routers' scores."""
         scores = self.arrays("predictions-validation")
-        scores |= router_outputs(tasks, self.routers(), scores)
-        return select_thresholds(tasks, scores, self.latency(), prices)
+        return scores | router_outputs(self.protocol.task_set, self.routers(), scores)
+
+    def select_thresholds(self) -> Arrays:
+        protocol = self.protocol
+        settings = self.latency(), protocol.prices, protocol.escalation_limit
+        return select_thresholds(protocol.task_set, self.validation(), *settings)
 
     def latency(self) -> Latency:
         artifact = self.artifacts["latency"]

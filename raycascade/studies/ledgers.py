@@ -18,7 +18,7 @@ from raycascade.routing.ledger import (
     true_losses,
 )
 from raycascade.routing.policies import Decider
-from raycascade.routing.scoring import MODELS, UNCHANGED
+from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED
 from raycascade.routing.timings import Latency, Timings
 from raycascade.stats.subsets import subset_sums
 from raycascade.studies.config import Protocol
@@ -103,6 +103,10 @@ class BankLedger:
             for group in dict.fromkeys(self._tasks.groups):
                 yield (*place, "groups", group), per_state(effect[..., groups == group])
 
+        if ACTIONS_ONLY in self._scores:
+            blind = self._tasks.at(self._scores).losses(self._scores[ACTIONS_ONLY])
+            true = true_losses(self._tasks, self._scores)
+            yield (ACTIONS_ONLY, "regret"), per_state(regret(blind, true))
         if self._latency.p90:
             for policy, effect in self._effects(self._sealed, self._latency.p90, protocol.price):
                 yield ("comparisons", policy, "p90"), effect

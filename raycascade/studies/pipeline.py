@@ -9,6 +9,7 @@ from raycascade.studies.config import Study
 from raycascade.studies.development import Development
 from raycascade.studies.live import LiveDevelopment
 from raycascade.studies.run import Run
+from raycascade.studies.serving import why_not_served
 from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
 
 
@@ -39,6 +40,8 @@ def run_study(
         for seal in development.seals:
             say(f"Seal '{seal.audit}': {run.folder / seal.file}")
     if through in AUDIT_STAGES:
+        if through == "bootstrap" and study.time_whole and not why_not_served(study):
+            through = "served"
         for seal in development.seals:
             audit = Audit(run, seal, cluster, weights.path if weights else None)
             getattr(audit, AUDIT_STAGES[through])

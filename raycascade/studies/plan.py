@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from raycascade.banks.manifest import Encode, frames_per_state
+from raycascade.models.compiled import THUMBNAIL_SIZE
 from raycascade.models.encoder_spec import token_shape
-from raycascade.models.recipes import TransformerRecipe
+from raycascade.models.recipes import DirectRecipe, PoseRecipe, TransformerRecipe
 from raycascade.routing.ledger import policies_for
 from raycascade.routing.routers import THRESHOLDED
 from raycascade.routing.scoring import MODELS
+from raycascade.sims.pusht.pose import PUSH_INPUTS
 from raycascade.studies.config import Study
 
 LEDGER_ROW_BYTES, REPORT_BYTES = 70, 1_000_000
@@ -86,6 +88,8 @@ class Plan:
             for model, size in zip(MODELS, sizes, strict=True)
         )
         yield PlannedStage("predictors", "; ".join(models), bytes=4 * pairs * sum(sizes))
+        if "calibration" not in study.development_banks:
+            return
         inputs = self._frame_floats if study.predictor == "transformer" else study.latent_size
         size = 4 * len(MODELS) * pairs * inputs * self._traits.consequence_size
         yield PlannedStage("calibrators", f"{len(MODELS) * pairs} ridge regressions", bytes=size)
@@ -99,6 +103,16 @@ class Plan:
 
     def parameters(self, model: str) -> int:
         recipe, actions = getattr(self._study, model), self._action_values
+        consequence = self._traits.consequence_size
+        if isinstance(recipe, DirectRecipe):
+            inputs = self._study.latent_size + self._candidates * actions
+            return _dense_size([inputs, *recipe.hidden, self._candidates * consequence])
+        if isinstance(recipe, PoseRecipe):
+            pixels = [3 * THUMBNAIL_SIZE**2, *recipe.pixel_network.hidden]
+            readout = pixels if recipe.view == "pixels" else [self._frame_floats]
+            return _dense_size([*readout, 4]) + _dense_size(
+                [PUSH_INPUTS, *recipe.hidden, consequence]
+            )
         if not isinstance(recipe, TransformerRecipe):
             latent = self._study.latent_size
             return _dense_size([latent + actions, *recipe.hidden, latent])

@@ -61,7 +61,7 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
 
     table = from_parquet(run.store.read(run.artifact(event, "ledger")))
     found += _unequal("ledger", table, ledger_table(ledgers))
-    statistics = analyse(seal, fitted.latency(), ledgers, in_threads)
+    statistics = analyse(seal, fitted, ledgers, in_threads)
     found += changed_values(result, result | statistics)
     if found:
         heading = f"Audit '{event.audit}' does not replay. {len(found):,} differences, first:"

@@ -79,6 +79,12 @@ class Run:
     def current_seals(self) -> list[Seal]:
         return [self.seal(digest) for digest in self.record.current.values()]
 
+    def served_seal(self) -> Seal:
+        """Any current one, since all have the same artifacts."""
+        if not (seals := self.current_seals()):
+            raise RaycascadeError(f"{self.folder} has no seal yet.")
+        return seals[0]
+
     def seals(self) -> list[Seal]:
         """Every seal made here: the current ones, then the rest from newest to oldest."""
         earlier = (event.digest for event in reversed(self.record.seals))

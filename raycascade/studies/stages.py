@@ -15,5 +15,6 @@ AUDIT_STAGES = {
     "scores": "scores",
     "ledger": "ledger",
     "bootstrap": "result",
+    "served": "served",
 }
 SEALED_STAGES = ("seal", *AUDIT_STAGES)

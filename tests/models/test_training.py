@@ -1,9 +1,15 @@
+from functools import partial, reduce
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from raycascade.errors import RaycascadeError
 from raycascade.models import inference
+from raycascade.models.compiled import load_predictor
 from raycascade.models.dense import Dense
 from raycascade.models.predictor import ResidualNetwork, TorchPredictor
 from raycascade.models.recipes import FullRecipe, MediumRecipe, RouterRecipe
@@ -68,6 +74,31 @@ def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
     design = np.block([[inputs, np.ones((300, 1))], [np.eye(6), np.zeros((6, 1))]])
     solution = np.linalg.lstsq(design, np.r_[bank["consequences"].reshape(-1, 3), np.zeros((6, 3))])
     assert np.c_[calibrator["weight"], calibrator["bias"]] == pytest.approx(solution[0].T, abs=1e-5)
+
+
+def test_the_compiled_predictor_equals_torch_s_whatever_the_batch():
+    weights, fresh = train(hidden=(70, 33), epochs=3), toy_bank(3, 50)
+    calibrator = fit_calibrator(weights, toy_bank(2, 60), 1.0, device="cpu")
+    inputs = 3 * fresh["latents"], fresh["action_inputs"]
+    compiled = load_predictor(weights, calibrator, "cpu")
+    expected = TorchPredictor(weights, calibrator, "cpu").predict(*inputs)
+    assert compiled.predict(*inputs) == pytest.approx(expected, abs=2e-6)
+    assert np.array_equal(
+        compiled.predict(*(x[7:8] for x in inputs)), compiled.predict(*inputs)[7:8]
+    )
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 150), min_size=2, max_size=4), st.integers(1, 47))
+def test_a_dense_network_adds_in_one_fixed_order(widths, rows):
+    draw = partial(np.random.default_rng(rows).standard_normal, dtype=np.float32)
+    layers = tuple((draw((a, b)), draw(b)) for a, b in pairwise(widths))
+    inputs, centre = draw((rows, widths[0])), draw(widths[0])
+    expected = inputs - centre
+    for depth, (weight, bias) in enumerate(layers):
+        given = np.maximum(expected, 0) if depth else expected
+        expected = reduce(np.add, map(np.outer, given.T, weight), bias)
+    assert np.array_equal(Dense(centre, layers)(inputs), expected)
 
 
 def test_training_depends_on_its_seed_alone():

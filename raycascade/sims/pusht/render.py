@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numba import njit
 
-from raycascade.arrays import FloatArray, Images
+from raycascade.arrays import Images
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -24,19 +23,6 @@ CONTACT_COLOUR = (231, 76, 60)
 STROKE_RADIUS = 2
 
 _WALLS = WALLS.tolist()
-
-
-@njit(cache=True)
-def crop(frame: Images, centre: FloatArray, view: Images) -> None:
-    """Fill `view` from around `centre` (x, y), repeating the frame's edge where it sticks out."""
-    side, last = len(view), len(frame) - 1
-    left, top = round(centre[0]) - side // 2, round(centre[1]) - side // 2
-    for y in range(side):
-        row = frame[min(max(top + y, 0), last)]
-        for x in range(side):
-            column = min(max(left + x, 0), last)
-            for channel in range(3):
-                view[y, x, channel] = row[column, channel]
 
 
 def _pixel(point: Point) -> tuple[int, int]:

@@ -11,7 +11,8 @@ from raycascade.sims.contract import Simulator, Starts, require_action_shape
 from raycascade.sims.pusht import chipmunk, physics
 from raycascade.sims.pusht.approach import approach_moves
 from raycascade.sims.pusht.geometry import FRAME_SIZE
-from raycascade.sims.pusht.render import Painter, crop
+from raycascade.sims.pusht.render import Painter
+from raycascade.sims.pusht.view import crop
 from raycascade.sims.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 from raycascade.sims.scenario import HISTORY, generators
 

@@ -1,17 +1,19 @@
 """The PushT specification, and how its states become a predictor's inputs and targets."""
 
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numba import njit
 from pydantic import Field
 
-from raycascade.arrays import FloatArray, as_compiled
+from raycascade.arrays import Arrays, FloatArray, Images, as_compiled
+from raycascade.errors import RaycascadeError
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines
 from raycascade.sims.pusht.tasks import GOAL_TASKS, paper_tasks
+from raycascade.sims.pusht.view import crop
 from raycascade.sims.shapes import circle
 from raycascade.sims.tasks import listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
@@ -92,6 +94,30 @@ class PushT(World):
 
     def own_candidates(self, states: FloatArray) -> FloatArray:
         return _around_block(as_compiled(states, np.float64), _offset_array(self.offsets))
+
+    def known_parts(self, states: FloatArray) -> Arrays:
+        return {"centre": states[:, 2:4], "pusher": states[:, :2]}
+
+    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
+        states = np.zeros((count, 5))
+        try:
+            states[:, :2] = np.asarray(pusher).reshape(count, 2)
+            states[:, 2:4] = np.asarray(centre).reshape(count, 2)
+        except (TypeError, ValueError):
+            raise RaycascadeError(
+                "Give each query's centre and pusher as x and y, in pixels."
+            ) from None
+        return states
+
+    def views_of(self, frames: Images, states: FloatArray) -> Images:
+        if frames.shape[1:3] != (FRAME_SIZE, FRAME_SIZE):
+            raise RaycascadeError(
+                f"A PushT frame has {FRAME_SIZE} pixels a side, not {frames.shape[1:3]}."
+            )
+        views = np.empty((len(frames), self.crop, self.crop, 3), np.uint8)
+        for frame, state, view in zip(frames, states, views, strict=True):
+            crop(frame, state[2:4], view)
+        return views
 
     def anchor(self, states: FloatArray) -> FloatArray:
         return states[:, 2:4] if self.control == "absolute" else super().anchor(states)
