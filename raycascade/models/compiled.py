@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, FloatArray, Images, IntArray, as_compiled,
 from raycascade.models import kernels
 from raycascade.models.dense import Dense
 from raycascade.sims.frames import resized
-from raycascade.sims.pusht.pose import push_inputs, turned
+from raycascade.sims.pusht.pose import geometry_for
 
 THUMBNAIL_SIZE = 32
 
@@ -104,7 +104,10 @@ class PosePredictor(Predictor):
 
     def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
         poses = self._readout(views.reshape(len(views), -1))
-        return turned(poses, self._dynamics(push_inputs(poses, as_compiled(actions))), True)
+        geometry = geometry_for(actions.shape[2])
+        return geometry.consequences(
+            poses, actions, self._dynamics(geometry.inputs(poses, actions))
+        )
 
 
 def thumbnails(views: Images) -> FloatArray:

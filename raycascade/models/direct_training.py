@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raycascade.arrays import Arrays, FloatArray, as_compiled, prefixed
+from raycascade.arrays import Arrays, FloatArray, prefixed
 from raycascade.models.dense import Dense, standardisation
 from raycascade.models.predictor import mlp
 from raycascade.models.recipes import DirectRecipe, PoseRecipe, Recipe
 from raycascade.models.training import as_dense, as_tensor, epochs, seeded
-from raycascade.sims.pusht.pose import poses, push_inputs, turned
+from raycascade.sims.pusht.pose import geometry_for, poses
 
 
 def _distance(predicted: Tensor, true: Tensor) -> Tensor:
@@ -70,9 +70,12 @@ def train_pose(
         readout = fit_by_distance(views, true, recipe.pixel_network, seed, device, emphasis)
     else:
         readout = _ridge(views, true, recipe.ridge_alpha, device)
-    known = as_compiled(poses(physics["state"]))
-    inputs = push_inputs(known, as_compiled(physics["action_inputs"]))
-    targets = turned(known, as_compiled(physics["consequences"]), False)
+    known, actions = poses(physics["state"]), physics["action_inputs"]
+    geometry = geometry_for(actions.shape[2])
+    inputs, targets = (
+        geometry.inputs(known, actions),
+        geometry.targets(known, physics["consequences"]),
+    )
     inputs, targets = (array.reshape(-1, array.shape[-1]) for array in (inputs, targets))
     dynamics = fit_by_distance(inputs, targets, recipe, seed, device)
     return prefixed(f"{recipe.reads}.", readout.to_arrays()) | prefixed(

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from raycascade.report import figures, verdict
+from raycascade.report.animations import gifs
 from raycascade.report.examples import examples
 from raycascade.report.rendering import render, write_tables
+from raycascade.report.summary import stored_episodes
 from raycascade.report.tables import Result, audit_tables, history_table
 from raycascade.storage.files import Location, write_atomically
 from raycascade.studies.ledgers import per_state
@@ -22,6 +24,7 @@ def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
         np.mean([bank.mean(axis=(0, 1)) for bank in banks], axis=0) for banks in (gains, rates)
     )
     by_state, first = np.concatenate([per_state(gain) for gain in gains]), next(iter(scores))
+    episodes = stored_episodes(run, seal)
     return {
         "name": event.audit,
         "result": audit,
@@ -35,6 +38,7 @@ def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
         "frontier": figures.regret_against_latency(audit),
         "sweeps": figures.price_sweeps(audit),
         "wins": figures.who_wins(by_state, task_gains, task_rates, tasks.groups),
+        "gifs": [] if episodes is None else list(gifs(seal.protocol.world, episodes)),
         "example_bank": first,
         "examples": list(
             examples(seal.bank_spec(first).world, tasks, scores[first], ledgers[first])

@@ -10,8 +10,9 @@ from raycascade.report.tables import Table
 from raycascade.storage.files import Location, overlapped, write_atomically
 
 
-def _data_url(text: str, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(text.encode()).decode()}"
+def _data_url(content: str | bytes, media_type: str) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
 def render(template: str, **values: object) -> str:

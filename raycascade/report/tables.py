@@ -84,6 +84,36 @@ def served_table(audit: Result) -> Table:
     )
 
 
+def loop_table(audit: Result) -> Table:
+    loop = audit["closed_loop"]
+    columns = {"success": SHARE, "error_px": ".1f", "error_degrees": ".1f", "decisions": ".1f"}
+    columns |= {"escalations": ".1f", "compute_ms": ".1f"}
+    return Table(
+        f"Closed loop: means over {loop['episodes']:,} episodes",
+        {"policy": TEXT, **columns},
+        [
+            (name, *(row[key]["estimate"] for key in columns))
+            for name, row in loop["policies"].items()
+        ],
+    )
+
+
+def loop_difference_table(audit: Result) -> Table:
+    return Table(
+        "Closed loop: paired differences",
+        {
+            "against": TEXT,
+            "measure": TEXT,
+            **interval_columns(audit["plan"]["level"], "router minus this", "+.4g"),
+        },
+        [
+            (rival, name, *interval_cells(interval))
+            for rival, measures in audit["closed_loop"]["comparisons"].items()
+            for name, interval in measures.items()
+        ],
+    )
+
+
 def gate_table(audit: Result) -> Table:
     wording = {
         "upper_bound": f"upper bound at {audit['gate']['quantile']:g} is below 0",
@@ -199,6 +229,11 @@ def audit_tables(audit: Result) -> dict[str, Table]:
         **({"learning": learning_table(audit)} if by_bank else {}),
         "policies": policy_table(audit),
         **({"served": served_table(audit)} if "served" in audit else {}),
+        **(
+            {"loop": loop_table(audit), "loop-differences": loop_difference_table(audit)}
+            if "closed_loop" in audit
+            else {}
+        ),
         "gate": gate_table(audit),
         "breakdown": breakdown_table(audit),
         **{f"sweep-{sweep}": sweep_table(audit, sweep) for sweep in audit["sweeps"]},

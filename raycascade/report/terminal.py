@@ -11,6 +11,7 @@ from raycascade.report.tables import (
     Table,
     comparison_tables,
     gate_table,
+    loop_table,
     policy_table,
     served_table,
 )
@@ -46,6 +47,8 @@ def print_audit(name: str, audit: Result) -> None:
     print_table(policy_table(audit))
     if "served" in audit:
         print_table(served_table(audit))
+    if "closed_loop" in audit:
+        print_table(loop_table(audit))
     print_table(gate_table(audit))
 
 

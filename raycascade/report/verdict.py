@@ -69,6 +69,25 @@ def _whole_timing(policies: Result) -> str:
     )
 
 
+def _closed_loop(loop: Result) -> str:
+    rates = {name: each["success"]["estimate"] for name, each in loop["policies"].items()}
+    words = {
+        "unclear": "not clearly different from",
+        "lower": "lower than",
+        "higher": "higher than",
+    }
+    against = (
+        f"{words[direction(loop['comparisons'][rival]['success'])]} "
+        f"{LABELS[rival]}'s {rates[rival]:.1%}"
+        for rival in ("medium", "full")
+    )
+    return (
+        f"In {loop['episodes']:,} closed loops, the cascade's success rate was "
+        f"{rates['router']:.1%}: {listed(against)}. The oracle's was {rates['oracle']:.1%}, and "
+        f"random's {rates['random']:.1%}."
+    )
+
+
 def findings(audit: Result) -> list[str]:
     policies, comparisons = audit["policies"], audit["comparisons"]
     router = policies["router"]
@@ -99,6 +118,8 @@ def findings(audit: Result) -> list[str]:
         sentences.insert(0, _recommendation(audit))
     if "served" in audit:
         sentences.append(_whole_timing(audit["served"]["policies"]))
+    if "closed_loop" in audit:
+        sentences.append(_closed_loop(audit["closed_loop"]))
     if "task_regime" in policies:
         sentences.append(
             f"Which input carries the gain: the router's cost was {against('task_regime')} "

@@ -59,6 +59,10 @@ class _Views(dict[str, Any]):
         return part
 
 
+def _bound(task: Tasks, views: _Views) -> Tasks:
+    return task.at(views) if "actions" in views else task
+
+
 class ServedCascade:
     def __init__(
         self,
@@ -81,7 +85,7 @@ class ServedCascade:
         self._sealed |= {name: self._sealed[task] for task, name in enumerate(tasks.names)}
         self._sizes = {"latents": len(pca.layers[0][1]), "features": len(pca.centre)}
         self._candidates = world.candidate_count, world.candidate_length, world.traits.action_size
-        self._has_own_candidates = world.candidates is None
+        self._has_own_candidates, self._has_goals = world.candidates is None, world.goals
 
     def decide(
         self,
@@ -93,6 +97,7 @@ class ServedCascade:
         centre: ArrayLike | None = None,
         pusher: ArrayLike | None = None,
         actions: ArrayLike | None = None,
+        goal: ArrayLike | None = None,
         policy: str | None = None,
         **known: ArrayLike,
     ) -> Decision:
@@ -100,7 +105,8 @@ class ServedCascade:
 
         Give the simulator's whole `frame`, the encoder's `features`, or their `latents`. PushT also
         needs the `centre` of the crop and the position of the `pusher`. `actions` are the
-        candidates, unless they are the world's own.
+        candidates, unless they are the world's own. The closed loop's world takes the block's
+        `goal` pose, and no centre.
         """
         views, single = _Views(), None
         views.cascade = self
@@ -115,7 +121,7 @@ class ServedCascade:
                 count = len(views[name])
         if single is None:
             raise RaycascadeError("Give a frame, features or latents.")
-        states = views["states"] = self.world.known_states(count, centre, pusher)
+        states = views["state"] = self.world.known_states(count, centre, pusher)
         candidates = self._checked(actions, states)
         inputs = as_compiled(self.world.action_inputs(states, candidates))
         if not (_is_finite(states) and _is_finite(inputs)):
@@ -123,6 +129,8 @@ class ServedCascade:
         views["action_inputs"], policy = inputs, policy or self.policy
         if actions is not None:
             views["actions"] = candidates
+        if goal is not None or self._has_goals:
+            views["goal"] = self.world.goal_states(goal, count)
         if single:
             picks, escalated = self._choose(policy, task, views)
             return Decision(pick := picks.item(), candidates[0, pick], escalated.item())
@@ -137,13 +145,13 @@ class ServedCascade:
 
     def derive(self, name: str, views: _Views) -> Any:
         if name == "latents":
-            return self.pca(views["features"].reshape(len(views["states"]), -1))
+            return self.pca(views["features"].reshape(len(views["state"]), -1))
         if name == "features":
             return self._encoder()(views["crops"])
         if name == "thumbnails":
             return thumbnails(views["crops"])
         if name == "crops" and "frame" in views:
-            return self.world.views_of(views["frame"], views["states"])
+            return self.world.views_of(views["frame"], views["state"])
         readers = ", ".join(
             f"{model} reads {each.reads}" for model, each in self.predictors.items()
         )
@@ -176,7 +184,7 @@ class ServedCascade:
         return np.broadcast_to(np.asarray(actions, np.float64), (len(states), *self._candidates))
 
     def _choose_each(self, policy: str, task: Any, views: _Views) -> tuple[IntArray, BoolArray]:
-        count = len(views["states"])
+        count = len(views["state"])
         if isinstance(task, Mapping) or np.ndim(task) == 0:
             return self._choose(policy, task, views)
         if np.shape(task) != (count,):
@@ -199,7 +207,7 @@ class ServedCascade:
         latents = views["latents"] if policy == "image_control" else None
         regime = self._regime if len(inputs) == 1 else self._regime.repeat(len(inputs), axis=0)
         output = self._routers.output(
-            policy, task, Visible(latents, inputs, medium, regime, losses)
+            policy, _bound(task, views), Visible(latents, inputs, medium, regime, losses)
         )
         if policy not in self._thresholds:
             return output.argmin(2)[:, 0], np.zeros(len(inputs), bool)
@@ -217,9 +225,7 @@ class ServedCascade:
     def _losses(self, model: str, task: Tasks, views: _Views) -> tuple[FloatArray, FloatArray]:
         predictor = self.predictors[model]
         predicted = predictor.predict(views[predictor.reads], views["action_inputs"])
-        if "actions" in views:
-            task = task.at({"state": views["states"], "actions": views["actions"]})
-        return predicted, task.losses(predicted)
+        return predicted, _bound(task, views).losses(predicted)
 
     def _task(self, choice: Any, policy: str) -> Tasks:
         if isinstance(choice, int | str | np.integer) and choice in self._sealed:

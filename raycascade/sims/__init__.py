@@ -8,10 +8,12 @@ from pydantic import BeforeValidator
 from raycascade.errors import RaycascadeError
 from raycascade.sims.bullet.world import Bullet
 from raycascade.sims.custom.world import Custom
+from raycascade.sims.pusht.loop import PushTLoop
 from raycascade.sims.pusht.world import PushT
 
 WORLDS: dict[str, type[PushT | Bullet | Custom]] = {
     "pusht": PushT,
+    "pusht-loop": PushTLoop,
     "bullet": Bullet,
     "custom": Custom,
 }
@@ -27,7 +29,7 @@ def _named_world(value: Any) -> Any:
     return WORLDS[name].strictly(value)
 
 
-AnyWorld = Annotated[PushT | Bullet | Custom, BeforeValidator(_named_world)]
+AnyWorld = Annotated[PushTLoop | PushT | Bullet | Custom, BeforeValidator(_named_world)]
 
 
 def in_regime(world: AnyWorld, regime: Mapping[str, float], source: str = "regime") -> AnyWorld:

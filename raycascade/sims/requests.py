@@ -33,6 +33,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "candidates": _CONTACT_CANDIDATES,
         "goals": True,
     },
+    "pusht-loop": {
+        "name": "pusht-loop",
+        "hold": 5,
+        "starts": {"kind": "mid-episode", "steps": 2},
+        "candidates": {"kind": "random", "count": 48, "length": 2, "scale": 70},
+        "goals": True,
+    },
 }
 
 

@@ -46,11 +46,14 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
         if history is None:
             history = _random(world, starts.states, Random(length=steps), 1, seeds, HISTORY)[:, 0]
         rows["history"], starts = history, _after(simulator, starts, history)
-    rows["state"], rows["actions"] = starts.states, _candidates(world, simulator, starts, seeds)
+    rows["state"], rows["actions"] = starts.states, draw_candidates(world, simulator, starts, seeds)
     if "expert_actions" in given:
         rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
     if "goal_origin" in given:
         rows["goal"] = given["goal_origin"][:, : world.traits.state_size]
+    elif world.traits.absolute_goals:
+        goals = map(world.drawn_goal, starts.states, generators(seeds, GOAL))
+        rows["goal"] = rows["goal_origin"] = np.array(list(goals))
     elif world.goals:
         rows["goal_actions"] = given.get("expert_actions", _outsider(world, starts.states, seeds))
         rows["goal"] = simulator.rollout(starts, rows["goal_actions"][:, None])[:, 0]
@@ -62,7 +65,9 @@ def _after(simulator: Simulator, beginnings: Starts, history: FloatArray) -> Sta
     return Starts(states, beginnings.checkpoints, history)
 
 
-def _candidates(world: World, simulator: Simulator, starts: Starts, seeds: IntArray) -> FloatArray:
+def draw_candidates(
+    world: World, simulator: Simulator, starts: Starts, seeds: IntArray
+) -> FloatArray:
     match chosen := world.candidates:
         case Ring():
             angles = 2 * np.pi * np.arange(chosen.count) / chosen.count

@@ -51,6 +51,8 @@ class Traits:
     """Whether a model that reads the state knows more than it could observe."""
     renders: bool = True
     has_agent: bool = True
+    absolute_goals: bool = False
+    """Whether a goal can be scored without knowing the start."""
 
     @property
     def action_size(self) -> int:
@@ -133,7 +135,15 @@ class World(Record):
     def own_candidates(self, states: FloatArray) -> FloatArray:
         raise RaycascadeError("This world has no candidates of its own.")
 
-    def known_parts(self, states: FloatArray) -> Arrays:
+    def drawn_goal(self, state: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """For a world with absolute goals. The others' come from rollouts."""
+        raise NotImplementedError
+
+    def goal_states(self, poses: Any, count: int) -> FloatArray:
+        """The same goals, from what a served model is told of them."""
+        raise RaycascadeError("This world has no goal to give.")
+
+    def known_parts(self, rows: Arrays) -> Arrays:
         """What a served model is told of these states, besides its view."""
         return {}
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
@@ -13,7 +14,7 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import Weights
+from raycascade.models.encoder_spec import EncoderSpec, Weights
 from raycascade.progress import track, tracked
 from raycascade.records import digest, json_bytes
 from raycascade.routing.routers import THRESHOLDED, router_outputs
@@ -22,6 +23,8 @@ from raycascade.routing.served import ServedCascade
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
+from raycascade.studies.closed_loop import EPISODES, play_episodes
+from raycascade.studies.episodes import Player
 from raycascade.studies.ledgers import BankLedger, ledger_table
 from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
@@ -112,6 +115,7 @@ class Audit:
         # Numbers that other code stored are handed out again only if this code agrees with them.
         if self._run.result(event)["software"] != self._software:
             replay_audit(self._run, event)
+        _ = self.episodes
         return event
 
     @cached_property
@@ -120,21 +124,39 @@ class Audit:
         _ = self.result
         return self._store.ensure(SERVED, self._seal.digest, self._time_whole, "json")
 
-    def _time_whole(self) -> bytes:
-        (name, bank), *_ = self.banks.items()
+    @cached_property
+    def episodes(self) -> Artifact | None:
+        def play() -> bytes:
+            bank = next(iter(self.banks.values()))
+            player = partial(Player, self._seal.protocol.task_set, *self._cascades(bank))
+            rows, world = bank.head(self._seal.plan.episodes), bank.manifest.world
+            return arrays_to_bytes(
+                play_episodes(self._cluster, player, world, rows, "Closed loops")
+            )
+
+        wanted = self._seal.plan.episodes
+        return self._store.ensure(EPISODES, self._seal.digest, play) if wanted else None
+
+    def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
+        """Each pair's blueprint, and the encoder that they share."""
         protocol, weights = self._seal.protocol, self._seal.weights(self._weights_path)
+        assert self._seal.encoder is not None
+        assert weights is not None
         blueprints = [
             blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
             for pair in range(len(protocol.pairs))
         ]
-        assert self._seal.encoder is not None
-        assert weights is not None
+        return blueprints, (self._seal.encoder, weights.data)
+
+    def _time_whole(self) -> bytes:
+        (name, bank), *_ = self.banks.items()
+        protocol = self._seal.protocol
         decisions = self._ledgers[name].decisions[protocol.price]
         audited = {
             kind: decisions[kind][:TIMED_STATES] for kind in THRESHOLDED if kind in decisions
         }
-        encoder, rows = (self._seal.encoder, weights.data), bank.head(TIMED_STATES)
-        job = partial(time_whole, blueprints, encoder, rows, audited, protocol.timing)
+        rows = bank.head(TIMED_STATES)
+        job = partial(time_whole, *self._cascades(bank), rows, audited, protocol.timing)
         with track("Timing whole calls", 1, "measurement") as advance:
             ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
             advance(1)

@@ -24,6 +24,7 @@ from raycascade.routing.scoring import MODELS
 from raycascade.routing.timings import TimingRecipe
 from raycascade.sims import AnyWorld, in_regime
 from raycascade.sims.contract import Tasks
+from raycascade.sims.pusht.loop import PushTLoop
 from raycascade.sims.pusht.world import PushT
 from raycascade.sims.tasks import Task, tasks_for
 from raycascade.stats.bootstrap import fewest_draws
@@ -172,9 +173,10 @@ class Protocol(Record):
             raise ValueError("router_input: live models and goals need the general one")
         world = self.world
         aims_at_block = isinstance(world, PushT) and world.offsets[0] == (0, 0)
-        if self.has(PoseRecipe) and (not aims_at_block or world.candidates or world.goals):
+        is_papers = aims_at_block and not (world.candidates or world.goals)
+        if self.has(PoseRecipe) and not (is_papers or isinstance(world, PushTLoop)):
             raise ValueError(
-                "a pose model needs PushT's own candidates, the first at (0, 0), and no goals"
+                "a pose model needs pusht-loop, or PushT with the paper's first candidate"
             )
         if self.encode != "none" and not self.world.traits.renders:
             raise ValueError("this simulator has no render(), so there is nothing to encode")
@@ -276,11 +278,15 @@ class AuditPlan(Record):
     level: float = Field(default=0.95, gt=0.5, lt=1)
     random_policies: int = Field(default=5000, ge=1, le=1_000_000)
     gate: Gate = Gate()
+    episodes: Annotated[int, Field(ge=0, le=10_000)] = unless_set(0)
+    """Closed loops, from the first states and goals of the first bank by name."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if strangers := set(self.regimes) - set(self.banks):
             raise ValueError(f"regimes: there is no bank named '{min(strangers)}'")
+        if self.episodes == 1 or self.episodes > self.banks[min(self.banks)]:
+            raise ValueError("episodes: give two or more, and no more than the bank has states")
         if self.draws < (least := fewest_draws(self.level, len(self.gate.upper_bound))):
             raise ValueError(f"this level and gate need {least:,} draws or more")
         return self
@@ -298,6 +304,13 @@ class Study(Protocol):
         for name, plan in self.audits.items():
             for bank, regime in plan.regimes.items():
                 in_regime(self.world, regime, f"audits.{name}.regimes.{bank}")
+            can_loop = (
+                isinstance(self.world, PushTLoop) and self.predictor != "live" and not self.tasks
+            )
+            if plan.episodes and not can_loop:
+                raise ValueError(
+                    f"audits.{name}.episodes: these need pusht-loop's own task, and recipes"
+                )
             rivals = [each for _, each in plan.gate if isinstance(each, tuple)]
             if self.predictor == "live" and any("image_control" in each for each in rivals):
                 raise ValueError(f"audits.{name}.gate: live models have no image_control")

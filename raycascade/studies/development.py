@@ -1,5 +1,6 @@
 """The stages before the seal. Each is made when first asked for, and kept in the run's store."""
 
+import json
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from itertools import chain, product
@@ -13,6 +14,7 @@ from raycascade.banks.manifest import BankSpec, default_shard_size
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel, call_opened
 from raycascade.engine.tasks import run_tasks
+from raycascade.errors import RaycascadeError
 from raycascade.models import direct_training, training, transformer_training
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
 from raycascade.models.recipes import DirectRecipe, MediumRecipe, PoseRecipe, TransformerRecipe
@@ -23,7 +25,16 @@ from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED, Scorer, 
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import Latency
 from raycascade.studies.banking import build_banks, score_banks
+from raycascade.studies.closed_loop import (
+    LEAST_ORACLE,
+    MOST_RANDOM,
+    PILOT,
+    PILOT_EPISODES,
+    measures,
+    play_episodes,
+)
 from raycascade.studies.config import Study
+from raycascade.studies.episodes import REFERENCES, Player
 from raycascade.studies.fitted import Fitted
 from raycascade.studies.fitter import Fit, fit_all
 from raycascade.studies.run import Run
@@ -228,6 +239,8 @@ class Development:
     def seals(self) -> list[Seal]:
         """One per audit, all made before any audit's states exist."""
         artifacts = {"thresholds": self.thresholds, **self._artifacts}
+        if any(plan.episodes for plan in self._study.audits.values()):
+            artifacts[PILOT] = self._pilot()
         drafts = [
             Seal(
                 audit=name,
@@ -246,6 +259,26 @@ class Development:
         seals = [self._run.adopt(draft) for draft in drafts]
         self._run.update(current={seal.audit: seal.digest for seal in seals})
         return seals
+
+    def _pilot(self) -> Artifact:
+        """The references on validation starts. Goals must be within reach, and not by chance."""
+        bank, player = self.banks["validation"], partial(Player, self._tasks, [], None)
+
+        def rates() -> bytes:
+            rows = bank.head(PILOT_EPISODES)
+            played = play_episodes(self._cluster, player, self._world, rows, "Pilot")
+            success = {name: float(measures(played, name)["success"].mean()) for name in REFERENCES}
+            return json_bytes(success | {"episodes": len(rows["seed"])})
+
+        artifact = self._store.ensure(PILOT, digest(bank.manifest.spec), rates, "json")
+        success = json.loads(self._store.read(artifact))
+        if success["oracle"] < LEAST_ORACLE or success["random"] > MOST_RANDOM:
+            raise RaycascadeError(
+                f"On validation starts the oracle succeeds {success['oracle']:.0%} of the time and "
+                f"random {success['random']:.0%}, but a seal needs {LEAST_ORACLE:.0%} or more and "
+                f"{MOST_RANDOM:.0%} or less. Change the world's candidates or goal_distance."
+            )
+        return artifact
 
     def _measure_latency(self) -> bytes:
         """Runs as the only task, after every actor of this run has ended."""

@@ -29,7 +29,10 @@ TIMED_STATES = ENCODED_QUERIES = 200
 def why_not_served(protocol: Protocol) -> str | None:
     if protocol.predictor == "live":
         return "its models are your own"
-    if protocol.world.goals or any(task.loss for task in protocol.tasks):
+    world = protocol.world
+    if (world.goals and not world.traits.absolute_goals) or any(
+        task.loss for task in protocol.tasks
+    ):
         return "its tasks need each state's goal or start"
     return None
 
@@ -71,9 +74,7 @@ def blueprint(
 def inputs_of(cascade: ServedCascade, rows: Arrays, *, from_frames: bool = False) -> Arrays:
     """What `decide` is given for a bank's rows: frames, or else what its predictors read."""
     world, reads = cascade.world, {each.reads for each in cascade.predictors.values()}
-    given = world.known_parts(rows["state"]) | (
-        {"actions": rows["actions"]} if world.candidates else {}
-    )
+    given = world.known_parts(rows) | ({"actions": rows["actions"]} if world.candidates else {})
     if from_frames:
         return given | {"frame": Query(Scene(world, rows)).frames()}
     described = describe(world, cascade.pca, rows, reads)

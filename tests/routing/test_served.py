@@ -108,7 +108,7 @@ def test_a_released_run_is_served(fixture):
     bank, expected = audited(run := FIXTURES / fixture / "run")
     world, rows = bank.manifest.world, bank.read()
     regime = {name: getattr(world, name) for name in world.traits.regime}
-    cascade, given = Cascade.load(run, regime=regime), world.known_parts(rows["state"])
+    cascade, given = Cascade.load(run, regime=regime), world.known_parts(rows)
     served = [
         cascade.decide(name, features=rows["features"], **given) for name in cascade.tasks.names
     ]

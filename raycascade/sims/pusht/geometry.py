@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from raycascade.arrays import FloatArray
+
 Point = Sequence[float]
 
 FRAME_SIZE = 512
 PUSHER_RADIUS = 15.0
+BLOCK_CENTRE = 45j
 WALL_RADIUS = 2.0
 LOW, HIGH = 5.0, 506.0
 WALLS = np.array(
@@ -35,3 +38,8 @@ def block_outlines(x: float, y: float, angle: float) -> list[list[Point]]:
         [(cos * u - sin * v + x, sin * u + cos * v + y) for u, v in corners]
         for corners in RECTANGLES.tolist()
     ]
+
+
+def centres_of_gravity(poses: FloatArray) -> FloatArray:
+    """(n, 3) -> (n, 2)."""
+    return poses[:, :2] + BLOCK_CENTRE.imag * np.c_[-np.sin(poses[:, 2]), np.cos(poses[:, 2])]

@@ -14,14 +14,22 @@ from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.sims.pusht import chipmunk as cp
-from raycascade.sims.pusht.geometry import HIGH, LOW, PUSHER_RADIUS, RECTANGLES, WALL_RADIUS, WALLS
+from raycascade.sims.pusht.geometry import (
+    BLOCK_CENTRE,
+    HIGH,
+    LOW,
+    PUSHER_RADIUS,
+    RECTANGLES,
+    WALL_RADIUS,
+    WALLS,
+)
 
 DT = 0.01
 STEPS_PER_ACTION = 10
 STIFFNESS, DAMPING = 100.0, 20.0
 
 # gym-pusht counts the bar's moment twice and the stem's not at all, and sets no friction.
-BLOCK_MASS, BLOCK_MOMENT, BLOCK_CENTRE = 1.0, 3000.0, 45j
+BLOCK_MASS, BLOCK_MOMENT = 1.0, 3000.0
 
 # Far above rounding error: shapes this many pixels apart cannot be in contact for the solver.
 CLEARANCE = 1e-3

@@ -10,12 +10,13 @@ from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Simulator, Starts, require_action_shape
 from raycascade.sims.pusht import chipmunk, physics
 from raycascade.sims.pusht.approach import approach_moves
-from raycascade.sims.pusht.geometry import FRAME_SIZE
+from raycascade.sims.pusht.geometry import FRAME_SIZE, centres_of_gravity
 from raycascade.sims.pusht.render import Painter
 from raycascade.sims.pusht.view import crop
 from raycascade.sims.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 from raycascade.sims.scenario import HISTORY, generators
 
+WANDER_PX = 60
 _compiled_layout = partial(as_compiled, dtype=np.float64)
 
 
@@ -86,3 +87,15 @@ class PushTSimulator(Simulator):
         require_action_shape(starts, actions, 2)
         inputs = map(_compiled_layout, (starts.checkpoints, starts.whole(actions)))
         return physics.final_states(*inputs, *self._control)
+
+
+class LoopSimulator(PushTSimulator):
+    def approach(self, starts: Starts, seeds: IntArray, steps: int) -> FloatArray:
+        """Targets all around the block, as a policy would leave the pusher anywhere near it."""
+        draws = np.array(
+            [rng.normal(0, WANDER_PX, (steps, 2)) for rng in generators(seeds, HISTORY)]
+        )
+        return np.clip(centres_of_gravity(starts.states[:, 2:])[:, None] + draws, *TARGET_RANGE)
+
+    def observe(self, starts: Starts, actions: FloatArray) -> Images:
+        return Simulator.observe(self, starts, actions)

@@ -95,8 +95,8 @@ class PushT(World):
     def own_candidates(self, states: FloatArray) -> FloatArray:
         return _around_block(as_compiled(states, np.float64), _offset_array(self.offsets))
 
-    def known_parts(self, states: FloatArray) -> Arrays:
-        return {"centre": states[:, 2:4], "pusher": states[:, :2]}
+    def known_parts(self, rows: Arrays) -> Arrays:
+        return {"centre": rows["state"][:, 2:4], "pusher": rows["state"][:, :2]}
 
     def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
         states = np.zeros((count, 5))
@@ -109,11 +109,14 @@ class PushT(World):
             ) from None
         return states
 
-    def views_of(self, frames: Images, states: FloatArray) -> Images:
+    def require_whole(self, frames: Images) -> None:
         if frames.shape[1:3] != (FRAME_SIZE, FRAME_SIZE):
             raise RaycascadeError(
                 f"A PushT frame has {FRAME_SIZE} pixels a side, not {frames.shape[1:3]}."
             )
+
+    def views_of(self, frames: Images, states: FloatArray) -> Images:
+        self.require_whole(frames)
         views = np.empty((len(frames), self.crop, self.crop, 3), np.uint8)
         for frame, state, view in zip(frames, states, views, strict=True):
             crop(frame, state[2:4], view)

@@ -1,0 +1,121 @@
+"""PushT for closed loops: the whole frame, moves around the pusher, and a goal pose for the block.
+
+Nothing here tells a model where the block is. Consequences and goals are therefore absolute.
+"""
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.errors import RaycascadeError
+from raycascade.sims.contract import Simulator, Tasks
+from raycascade.sims.pusht.geometry import FRAME_SIZE
+from raycascade.sims.pusht.world import CONSEQUENCE_UNITS, PushT
+from raycascade.sims.tasks import ListedTasks, Task, listed_tasks
+from raycascade.sims.world import Traits
+
+SUCCESS_PX, SUCCESS_DEGREES = 20, 20
+_POSE_TASK = Task(name="pose", target="goal", weights=(1, 1, 0.125, 0, 0))
+_GOAL_AREA = (120, 392)
+_NEAR_PX, _PULL = 90, 0.02
+
+
+def _wrapped(angles: FloatArray) -> FloatArray:
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def pose_errors(states: FloatArray, goals: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The block's distance from its goal, in pixels and in degrees."""
+    error = states[..., 2:] - goals[..., 2:]
+    return np.hypot(error[..., 0], error[..., 1]), np.degrees(abs(_wrapped(error[..., 2])))
+
+
+def has_arrived(states: FloatArray, goals: FloatArray) -> Any:
+    pixels, degrees = pose_errors(states, goals)
+    return (pixels <= SUCCESS_PX) & (degrees <= SUCCESS_DEGREES)
+
+
+class _PoseTasks(ListedTasks):
+    def losses(self, consequences: FloatArray) -> FloatArray:
+        """When no move brings the block closer, a slight pull keeps the pusher near it."""
+        away = np.subtract(consequences[..., 3:], consequences[..., :2], dtype=np.float64)
+        beyond = np.maximum(0, np.sqrt(np.square(away).sum(axis=-1)) - _NEAR_PX / FRAME_SIZE)
+        return super().losses(consequences) + _PULL * beyond[:, None]
+
+
+class PushTLoop(PushT):
+    name: Literal["pusht-loop"] = "pusht-loop"  # type: ignore[assignment]
+    goal_distance: tuple[float, float] = (60.0, 110.0)
+    """The range of a goal's distance from the block, in pixels."""
+    goal_turn: float = Field(default=60, ge=0, le=180)
+    """The most that it is turned either way, in degrees."""
+
+    @model_validator(mode="after")
+    def _check_loop(self) -> Self:
+        if not (self.goals and self.candidates and self.control == "absolute"):
+            raise ValueError("this world needs goals, chosen candidates and absolute control")
+        if not SUCCESS_PX < self.goal_distance[0] <= self.goal_distance[1] <= 150:
+            raise ValueError(f"goal_distance is a range above {SUCCESS_PX} and up to 150")
+        return self
+
+    @property
+    def traits(self) -> Traits:
+        limit = "Models are told the pusher's position and the goal pose, and see the whole frame."
+        return replace(super().traits, limit=limit, absolute_goals=True)
+
+    def simulator(self) -> Simulator:
+        from raycascade.sims.pusht.simulator import LoopSimulator
+
+        return LoopSimulator(self)
+
+    def tasks(self) -> Tasks:
+        return _PoseTasks(**vars(listed_tasks(self, [_POSE_TASK])))
+
+    def anchor(self, states: FloatArray) -> FloatArray:
+        return states[:, :2]
+
+    def drawn_goal(self, state: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """A pose at some distance, in a direction that does not lead into a wall."""
+        shift = rng.uniform(*self.goal_distance) * np.exp(2j * np.pi * rng.uniform())
+        shifts = np.array([shift.real, shift.imag])
+        outside = np.clip(state[2:4] + shifts, *_GOAL_AREA) != state[2:4] + shifts
+        inward = np.copysign(shifts, FRAME_SIZE / 2 - state[2:4])
+        angle = state[4] + np.radians(self.goal_turn) * rng.uniform(-1, 1)
+        return self.goal_states(np.r_[state[2:4] + np.where(outside, inward, shifts), angle], 1)[0]
+
+    def goal_states(self, poses: Any, count: int) -> FloatArray:
+        """With the pusher in the top left corner: no task looks at a goal's."""
+        try:
+            poses = np.broadcast_to(np.asarray(poses, np.float64), (count, 3))
+        except (TypeError, ValueError):
+            poses = np.full((count, 3), np.nan)
+        if not np.isfinite(poses).all():
+            raise RaycascadeError("Give the block's goal as x and y in pixels, and an angle.")
+        return np.hstack([np.zeros((count, 2)), poses])
+
+    def known_parts(self, rows: Arrays) -> Arrays:
+        return {"pusher": rows["state"][:, :2], "goal": rows["goal"][:, 2:]}
+
+    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
+        return super().known_states(count, np.zeros((count, 2)), pusher)
+
+    def views_of(self, frames: Images, states: FloatArray) -> Images:
+        self.require_whole(frames)
+        return frames
+
+    def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
+        """The block's final (x / 512, y / 512, angle / π), and the pusher's (x / 512, y / 512)."""
+        block = np.dstack([outcomes[..., 2:4], _wrapped(outcomes[..., 4])]) / CONSEQUENCE_UNITS
+        return np.dstack([block, outcomes[..., :2] / FRAME_SIZE])
+
+    def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:
+        """The pusher's position, and then each target, all / 512."""
+        pusher = np.broadcast_to(states[:, None, None, :2], (*actions.shape[:2], 1, 2))
+        path = np.concatenate([pusher, actions], axis=2) / FRAME_SIZE
+        return path.reshape(*actions.shape[:2], -1)
+
+    def sketch(self, state: FloatArray, consequence: FloatArray) -> list[FloatArray]:
+        return super().sketch(0 * state, consequence)
