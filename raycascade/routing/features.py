@@ -70,6 +70,12 @@ def general_features(losses: FloatArray, consequences: FloatArray) -> FloatArray
     return features
 
 
+@njit(cache=True, inline="always")
+def _copy(source: FloatArray, target: FloatArray) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
 @njit(cache=True, nogil=True)
 def side_by_side(tasks: FloatArray, seen: FloatArray, regime: FloatArray) -> FloatArray:
     """(states or 1, tasks, a), (states, tasks or 1, b), (states, c) -> (states, tasks, n)."""
@@ -77,11 +83,21 @@ def side_by_side(tasks: FloatArray, seen: FloatArray, regime: FloatArray) -> Flo
     inputs = np.empty((len(seen), tasks.shape[1], a + b + c), np.float32)
     for i, task in np.ndindex(inputs.shape[:2]):
         row = inputs[i, task]
-        for start, part in (
-            (0, tasks[min(i, len(tasks) - 1), task]),
-            (a, seen[i, min(task, seen.shape[1] - 1)]),
-            (a + b, regime[i]),
-        ):
-            for j in range(len(part)):
-                row[start + j] = part[j]
+        _copy(tasks[min(i, len(tasks) - 1), task], row)
+        _copy(seen[i, min(task, seen.shape[1] - 1)], row[a:])
+        _copy(regime[i], row[a + b :])
     return inputs
+
+
+@njit(cache=True, nogil=True)
+def with_medium(
+    tasks: FloatArray,
+    losses: FloatArray,
+    consequences: FloatArray,
+    regime: FloatArray,
+    general: bool,
+) -> FloatArray:
+    """A router's whole input, in one call."""
+    exact = consequences.astype(np.float64)
+    seen = general_features(losses, exact) if general else paper_features(losses, exact)
+    return side_by_side(tasks, seen, regime)

@@ -14,7 +14,7 @@ from raycascade.sims.contract import Tasks
 
 def escalates(scores: FloatArray, thresholds: FloatArray) -> BoolArray:
     """Strictly above. Scores do tie with thresholds, so both must stay float32."""
-    if scores.dtype != np.float32 or thresholds.dtype != np.float32:
+    if scores.dtype.char != "f" or thresholds.dtype.char != "f":
         raise TypeError(f"Expected float32, got {scores.dtype} and {thresholds.dtype}.")
     return scores > thresholds
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, as_compiled, take
+from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.models.dense import Dense
-from raycascade.routing.features import general_features, paper_features, side_by_side
+from raycascade.routing.features import side_by_side, with_medium
 from raycascade.sims.contract import Tasks
 
 # The router without Medium's predictions, and without the regime.
@@ -44,10 +44,12 @@ class Visible(NamedTuple):
     def of(cls, scores: Arrays, pair: int, states: slice = slice(None)) -> "Visible":
         def column(name: str, *index: int) -> FloatArray | None:
             place: Any = (states, *index)
-            return scores[name][place] if name in scores else None
+            return np.array(scores[name][place], order="C") if name in scores else None
 
         actions = scores["action_inputs"][states]
-        regime = scores["regime"][states] if "regime" in scores else actions[:, 0, :0]
+        regime = column("regime")
+        if regime is None:
+            regime = np.empty((len(actions), 0), np.float32)
         medium, costs = column("medium", pair), column(costs_key("medium"), pair)
         return cls(column("latents"), actions, medium, regime, costs)
 
@@ -58,7 +60,11 @@ class Visible(NamedTuple):
         return tasks.losses(self.medium)
 
     def only(self, task: int) -> "Visible":
-        return self if self.costs is None else self._replace(costs=self.costs[:, [task]])
+        return (
+            self
+            if self.costs is None
+            else self._replace(costs=self.costs[:, task : task + 1].copy())
+        )
 
 
 def margin(losses: FloatArray) -> FloatArray:
@@ -76,24 +82,18 @@ def router_inputs(
     kind: str, tasks: Tasks, visible: Visible, image_pca: Dense | None, general: bool = False
 ) -> FloatArray:
     """(states, tasks, inputs): the task's features, then whatever else this kind may see."""
+    regime = visible.regime[:, :0] if kind in ("task_only", "task_prediction") else visible.regime
+    described = tasks.parameters if general else tasks.features[None]
     if kind in SEEING_MEDIUM:
-        losses = as_compiled(visible.losses(tasks), np.float64)
-        seen = (general_features if general else paper_features)(losses, _consequences(visible))
-    elif kind == "image_control":
+        medium = visible.action_inputs[..., :0] if visible.medium is None else visible.medium
+        return with_medium(described, visible.losses(tasks), medium, regime, general)
+    if kind == "image_control":
         assert image_pca is not None
         assert visible.latents is not None
         seen = image_pca(image_rows(visible.latents, visible.action_inputs))[:, None]
     else:
-        seen = np.empty((len(visible.regime), 1, 0), np.float32)
-    regime = visible.regime[:, :0] if kind in ("task_only", "task_prediction") else visible.regime
-    described = tasks.parameters if general else tasks.features[None]
-    return side_by_side(as_compiled(described), seen, as_compiled(regime))
-
-
-def _consequences(visible: Visible) -> FloatArray:
-    if visible.medium is None:
-        return np.empty((*visible.action_inputs.shape[:2], 0))
-    return as_compiled(visible.medium, np.float64)
+        seen = np.empty((len(regime), 1, 0), np.float32)
+    return side_by_side(described, seen, regime)
 
 
 @dataclass(frozen=True)

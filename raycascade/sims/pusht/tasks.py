@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numba import njit
 
-from raycascade.arrays import FloatArray, as_compiled
+from raycascade.arrays import FloatArray
 from raycascade.sims.contract import Tasks
 from raycascade.sims.tasks import Task
 
@@ -55,7 +55,7 @@ class TargetTasks(Tasks):
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         """sqrt(Σ w (consequence − target)² / Σ w), as (states, tasks, candidates)."""
-        consequences = as_compiled(consequences, np.float64)
+        consequences = np.ascontiguousarray(consequences)
         if consequences.shape[2:] != (3,):
             raise ValueError(f"Expected (states, candidates, 3), got {consequences.shape}.")
         return _distances(consequences, self.targets, self.shares)
