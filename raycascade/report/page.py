@@ -8,7 +8,6 @@ from raycascade.report import figures, verdict
 from raycascade.report.animations import gifs
 from raycascade.report.examples import examples
 from raycascade.report.rendering import render, write_tables
-from raycascade.report.summary import stored_episodes
 from raycascade.report.tables import Result, audit_tables, history_table
 from raycascade.storage.files import Location, write_atomically
 from raycascade.studies.ledgers import per_state
@@ -24,7 +23,7 @@ def _section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
         np.mean([bank.mean(axis=(0, 1)) for bank in banks], axis=0) for banks in (gains, rates)
     )
     by_state, first = np.concatenate([per_state(gain) for gain in gains]), next(iter(scores))
-    episodes = stored_episodes(run, seal)
+    episodes = run.episodes(event)
     return {
         "name": event.audit,
         "result": audit,

@@ -3,15 +3,13 @@
 import json
 from typing import Any
 
-from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.records import FORMAT_VERSION, differences, json_bytes, read_json
 from raycascade.sims.world import regime_of
 from raycascade.storage.files import write_atomically
-from raycascade.studies.closed_loop import EPISODES, PILOT, summarise_episodes
+from raycascade.studies.closed_loop import PILOT, summarise_episodes
 from raycascade.studies.replay import changed_values
 from raycascade.studies.run import AuditEvent, Run
-from raycascade.studies.seal import Seal
 from raycascade.studies.serving import SERVED
 from raycascade.studies.store import Store
 
@@ -36,7 +34,7 @@ def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
     store = Store(run.folder, f"audits/{seal.label}")
     if timed := store.find(SERVED, seal.digest):
         result[SERVED] = _with_costs(json.loads(store.read(timed)), result, seal.protocol.prices)
-    if (episodes := stored_episodes(run, seal)) is not None:
+    if (episodes := run.episodes(event)) is not None:
         pilot = json.loads(run.store.read(seal.artifacts[PILOT]))
         result["closed_loop"] = summarise_episodes(episodes, seal.plan) | {PILOT: pilot}
     return result | {
@@ -48,12 +46,6 @@ def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
             name for name, _, _ in differences(seal.software, result["software"])
         ],
     }
-
-
-def stored_episodes(run: Run, seal: Seal) -> Arrays | None:
-    store = Store(run.folder, f"audits/{seal.label}")
-    found = store.find(EPISODES, seal.digest)
-    return store.arrays(found) if found else None
 
 
 def _with_costs(served: dict[str, Any], result: dict[str, Any], prices: list[float]) -> Any:

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray, as_compiled, take
 from raycascade.errors import RaycascadeError
-from raycascade.models.compiled import Predictor, thumbnails
+from raycascade.models.compiled import THUMBNAIL_SIZE, Predictor, thumbnails
 from raycascade.models.dense import Dense
+from raycascade.models.encoder_spec import TOKEN_SHAPE
 from raycascade.routing.policies import escalates
 from raycascade.routing.routers import SEEING_MEDIUM, Routers, Visible
 from raycascade.routing.scoring import MODELS
@@ -83,7 +84,11 @@ class ServedCascade:
         self._regime = np.array([list(regime_of(world).values())], np.float32)
         self._sealed: dict[Any, Tasks] = {task: tasks.only(task) for task in range(len(tasks))}
         self._sealed |= {name: self._sealed[task] for task, name in enumerate(tasks.names)}
-        self._sizes = {"latents": len(pca.layers[0][1]), "features": len(pca.centre)}
+        self._shapes = {
+            "latents": pca.layers[0][1].shape,
+            "features": (TOKEN_SHAPE[0], len(pca.centre) // TOKEN_SHAPE[0]),
+            "thumbnails": (THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3),
+        }
         self._candidates = world.candidate_count, world.candidate_length, world.traits.action_size
         self._has_own_candidates, self._has_goals = world.candidates is None, world.goals
 
@@ -170,16 +175,21 @@ class ServedCascade:
         if name == "frame":
             if view.dtype != np.uint8 or view.shape[3] != 3:
                 raise RaycascadeError("A frame is (height, width, 3) in uint8.")
-        elif name in self._sizes and view.size != len(view) * self._sizes[name]:
-            raise RaycascadeError(f"A query's {name} are {self._sizes[name]:,} numbers.")
+        elif view.shape[1:] != self._shapes[name]:
+            raise RaycascadeError(
+                f"A query's {name} are {self._shapes[name]}, not {view.shape[1:]}."
+            )
         elif not _is_finite(view):
             raise RaycascadeError(f"The {name} hold NaN or infinity.")
         return view, single
 
     def _checked(self, actions: ArrayLike | None, states: FloatArray) -> FloatArray:
-        if actions is None and self._has_own_candidates:
+        if self._has_own_candidates:
+            if actions is not None:  # Its networks count on them, and on their order.
+                raise RaycascadeError("This run knows only its world's own candidates.")
             return self.world.own_candidates(states)
-        if actions is None or np.shape(actions)[-3:] != self._candidates:
+        shapes = self._candidates, (len(states), *self._candidates)
+        if actions is None or np.shape(actions) not in shapes:
             raise RaycascadeError(f"Give each query's candidates as actions={self._candidates}.")
         return np.broadcast_to(np.asarray(actions, np.float64), (len(states), *self._candidates))
 
@@ -187,8 +197,8 @@ class ServedCascade:
         count = len(views["state"])
         if isinstance(task, Mapping) or np.ndim(task) == 0:
             return self._choose(policy, task, views)
-        if np.shape(task) != (count,):
-            raise RaycascadeError(f"Give one task, or {count}, not {np.shape(task)}.")
+        if np.shape(task) != (count,) or np.asarray(task).dtype.hasobject:
+            raise RaycascadeError(f"Give one task, or {count} numbers or names of sealed ones.")
         picks, escalated, tasks = np.zeros(count, np.int64), np.zeros(count, bool), np.array(task)
         for each in np.unique(tasks).tolist():
             rows = tasks == each
@@ -230,10 +240,10 @@ class ServedCascade:
     def _task(self, choice: Any, policy: str) -> Tasks:
         if isinstance(choice, int | str | np.integer) and choice in self._sealed:
             return self._sealed[choice]
-        if not isinstance(choice, Mapping) or "loss" in choice:
+        if not isinstance(choice, Mapping) or "loss" in choice or self._has_goals:
             raise RaycascadeError(
                 f"A task is a number below {len(self.tasks)}, a name such as "
-                f"'{self.tasks.names[-1]}', or a table with a target; not {choice!r}."
+                f"'{self.tasks.names[-1]}', or without goals a target's table; not {choice!r}."
             )
         new = tasks_for(self.world, make_tasks([{"name": "new", **choice}], "The task"))
         described = new.parameters.shape[2] == self.tasks.parameters.shape[2]

@@ -17,8 +17,9 @@ from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Weights
 from raycascade.progress import track, tracked
 from raycascade.records import digest, json_bytes
+from raycascade.routing.ledger import predicted_losses
 from raycascade.routing.routers import THRESHOLDED, router_outputs
-from raycascade.routing.scoring import Scorer
+from raycascade.routing.scoring import MODELS, Scorer
 from raycascade.routing.served import ServedCascade
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
@@ -109,13 +110,13 @@ class Audit:
     @cached_property
     def result(self) -> AuditEvent:
         artifacts = {f"scores-{name}": scores for name, scores in self.scores.items()} | self.ledger
-        make = partial(self._analyse, artifacts)
-        artifact = self._store.ensure("result", digest(self.scores), make, "json")
+        played = {EPISODES: self.episodes} if self.episodes else {}
+        make = partial(self._analyse, artifacts | played)
+        artifact = self._store.ensure("result", digest(self.scores | played), make, "json")
         event = self._run.note_audit(self._seal, artifact)
         # Numbers that other code stored are handed out again only if this code agrees with them.
         if self._run.result(event)["software"] != self._software:
             replay_audit(self._run, event)
-        _ = self.episodes
         return event
 
     @cached_property
@@ -152,11 +153,16 @@ class Audit:
         (name, bank), *_ = self.banks.items()
         protocol = self._seal.protocol
         decisions = self._ledgers[name].decisions[protocol.price]
-        audited = {
-            kind: decisions[kind][:TIMED_STATES] for kind in THRESHOLDED if kind in decisions
-        }
-        rows = bank.head(TIMED_STATES)
-        job = partial(time_whole, *self._cascades(bank), rows, audited, protocol.timing)
+        escalated = {kind: decisions[kind] for kind in THRESHOLDED if kind in decisions}
+        scores = self._store.arrays(self.scores[name])
+        losses = {model: predicted_losses(protocol.task_set, scores, model) for model in MODELS}
+        losses |= {kind: scores[kind] for kind in protocol.networks if kind not in THRESHOLDED}
+        audit = (
+            bank.head(TIMED_STATES),
+            escalated,
+            {k: v.argmin(axis=-1) for k, v in losses.items()},
+        )
+        job = partial(time_whole, *self._cascades(bank), *audit, protocol.timing)
         with track("Timing whole calls", 1, "measurement") as advance:
             ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
             advance(1)

@@ -91,9 +91,11 @@ class Player:
         if policy == "random":
             return int(np.random.default_rng(query["seed"]).integers(actions.shape[1])), False, 0
         if policy == "oracle":
-            started = perf_counter()
             true: FloatArray = world.consequences(starts.states, simulator.rollout(starts, actions))
             losses = true_losses(self._tasks, query | {"consequences": true})
+            # Timed apart: an exact reset replays the whole episode, which is no part of deciding.
+            placed, started = simulator.place(starts.states), perf_counter()
+            simulator.rollout(placed, actions)
             return int(losses[0, 0].argmin()), False, perf_counter() - started
         cascade = self._cascades[episode % len(self._cascades)]
         frame = next(simulator.frames(starts, actions[:, :1, :0])).copy()

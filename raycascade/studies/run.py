@@ -14,6 +14,7 @@ from raycascade.models.encoder_spec import Precision
 from raycascade.progress import say
 from raycascade.records import Document, Name, Record, Sha256
 from raycascade.storage.files import Location, is_vacant, locked
+from raycascade.studies.closed_loop import EPISODES
 from raycascade.studies.seal import Seal
 from raycascade.studies.store import Artifact, RunPath, Store
 
@@ -137,6 +138,10 @@ class Run:
     def scores(self, event: AuditEvent) -> dict[str, Arrays]:
         banks = self.result(event)["banks"]
         return {bank: self.store.arrays(self.artifact(event, f"scores-{bank}")) for bank in banks}
+
+    def episodes(self, event: AuditEvent) -> Arrays | None:
+        played = EPISODES in self.result(event)["artifacts"]
+        return self.store.arrays(self.artifact(event, EPISODES)) if played else None
 
     def current_audits(self) -> dict[str, AuditEvent]:
         """The first audit of each current seal that is still here. A repeat is only listed."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, Images, take
+from raycascade.arrays import Arrays, FloatArray, Images, IntArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec
 from raycascade.models.live.query import Query
@@ -78,55 +79,78 @@ def inputs_of(cascade: ServedCascade, rows: Arrays, *, from_frames: bool = False
     if from_frames:
         return given | {"frame": Query(Scene(world, rows)).frames()}
     described = describe(world, cascade.pca, rows, reads)
-    return given | {name: described[name] for name in sorted({"latents", *reads})}
+    # If one model needs features, the other must pay for its latents.
+    names = reads - {"latents"} if "features" in reads else reads | {"latents"}
+    return given | {name: described[name] for name in sorted(names)}
 
 
 def time_whole(
     blueprints: list[Callable[[MakeEncoder, str], ServedCascade]],
     encoder: tuple[EncoderSpec, bytes],
     rows: Arrays,
-    audited: Arrays,
+    escalated: Arrays,
+    picks: Arrays,
     recipe: TimingRecipe,
     *,
     device: str,
 ) -> dict[str, Any]:
     """Mean milliseconds of `decide` on one query: from its predictors' inputs, and from its frame.
 
-    `audited` has the audit's decisions on these rows, as (states, pairs, tasks), by policy.
+    The audit's decisions are (states, pairs, tasks) for the whole bank: whether each router
+    `escalated`, and each model's `picks`. They weight the times, and calls must agree with them.
     """
     from raycascade.routing.stopwatch import hardware_name, milliseconds
 
     make_encoder = cache(partial(load_encoder, *encoder, device))
     cascades = [build(make_encoder, device) for build in blueprints]
     policies, bounds = cascades[0].policies, (len(rows["seed"]), len(cascades[0].tasks))
-    queries = np.random.default_rng(0).integers(bounds, size=(recipe.repeats, 2)).tolist()
+    states, tasks = np.random.default_rng(0).integers(bounds, size=(recipe.repeats, 2)).T
+    pairs, everyone = range(len(cascades)), np.arange(recipe.repeats)
 
-    def calls(pair: int, policy: str, given: Arrays, chosen: list[list[int]]) -> list[Any]:
-        decide = partial(cascades[pair].decide, policy=policy)
-        return [partial(decide, task, **take(given, state)) for state, task in chosen]
+    def call(policy: str, given: Arrays, pair: Any, query: Any) -> Any:
+        inputs = take(given, states[query])
+        return partial(cascades[pair].decide, int(tasks[query]), policy=policy, **inputs)
 
-    given, pairs = inputs_of(cascades[0], rows), range(len(cascades))
-    each = {(pair, name): calls(pair, name, given, queries) for pair in pairs for name in policies}
-    for (pair, policy), own in each.items():
-        served = [call().escalated for call in own]
-        if policy in audited and served != [audited[policy][s, pair, t] for s, t in queries]:
+    def mean(policy: str, times: FloatArray, of_pairs: Any, queries: IntArray) -> float:
+        """A sample's own share of escalations would be the noisiest part of its mean."""
+        if policy in escalated:
+            flags = escalated[policy][states[queries], of_pairs, tasks[queries]]
+            if flags.any() and not flags.all():
+                share = escalated[policy].mean()
+                return float(share * times[flags].mean() + (1 - share) * times[~flags].mean())
+        return float(times.mean())
+
+    given = inputs_of(cascades[0], rows)
+    calls = {
+        (policy, pair): [call(policy, given, pair, query) for query in everyone]
+        for policy in policies
+        for pair in pairs
+    }
+    for (policy, pair), own in calls.items():
+        served, place = [each().candidate for each in own], (states, pair, tasks)
+        if policy in escalated:
+            expected = np.where(
+                escalated[policy][place], picks["full"][place], picks["medium"][place]
+            )
+        else:
+            expected = picks[policy][place]
+        if served != expected.tolist():
             raise RaycascadeError(f"The served {policy} does not decide as it did in the audit.")
     # Policies take turns, so that a slow spell of the machine falls on all of them.
-    rounds = [
-        [milliseconds(own, len(own)).mean() for own in each.values()] for _ in range(recipe.rounds)
-    ]
-    plain = np.median(rounds, axis=0).reshape(len(pairs), -1).mean(axis=0)
+    rounds: dict[str, list[float]] = {policy: [] for policy in policies}
+    for _, policy in product(range(recipe.rounds), policies):
+        measured = np.concatenate(
+            [milliseconds(calls[policy, pair], len(everyone)) for pair in pairs]
+        )
+        of_pairs = np.repeat(pairs, len(everyone))
+        rounds[policy].append(mean(policy, measured, of_pairs, np.tile(everyone, len(pairs))))
+    times = {policy: {"ms": float(np.median(each))} for policy, each in rounds.items()}
 
-    given, few = inputs_of(cascades[0], rows, from_frames=True), queries[:ENCODED_QUERIES]
+    given, few = inputs_of(cascades[0], rows, from_frames=True), everyone[:ENCODED_QUERIES]
     encoded = [*MODELS, "router"]
-    turns = [
-        calls(number % len(pairs), policy, given, [query])[0]
-        for number, query in enumerate(few)
-        for policy in encoded
-    ]
+    turns = [call(policy, given, query % len(pairs), query) for query in few for policy in encoded]
     milliseconds(turns, len(encoded))
-    with_encoder = milliseconds(turns, len(turns)).reshape(-1, len(encoded)).mean(axis=0)
-    times = {policy: {"ms": float(ms)} for policy, ms in zip(policies, plain, strict=True)}
-    for policy, ms in zip(encoded, with_encoder, strict=True):
-        times[policy]["with_encoder_ms"] = float(ms)
+    measured = milliseconds(turns, len(turns)).reshape(-1, len(encoded))
+    for policy, own_times in zip(encoded, measured.T, strict=True):
+        times[policy]["with_encoder_ms"] = mean(policy, own_times, few % len(pairs), few)
     return {"hardware": hardware_name(device), "policies": times}

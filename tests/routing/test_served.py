@@ -134,7 +134,7 @@ def test_new_tasks_need_the_general_router_or_a_fixed_model(better, finished):
     ("change", "message"),
     [
         ({"latents": None}, "Give a frame, features or latents"),
-        ({"latents": np.zeros(9)}, "latents are 8 numbers"),
+        ({"latents": np.zeros(9)}, r"latents are \(8,\), not \(9,\)"),
         ({"latents": np.full(8, np.nan)}, "NaN"),
         ({"latents": np.zeros((3, 8))}, "each query's centre and pusher"),
         ({"pusher": None}, "each query's centre and pusher"),
@@ -143,7 +143,12 @@ def test_new_tasks_need_the_general_router_or_a_fixed_model(better, finished):
         ({"task": 39}, "a number below 39"),
         ({"task": -1}, "a number below 39"),
         ({"policy": "clairvoyant"}, "The policies are medium, full, router"),
-        ({"actions": np.zeros((4, 1, 2))}, r"actions=\(5, 1, 2\)"),
+        ({"actions": np.zeros((5, 1, 2))}, "only its world's own candidates"),
+        ({"latents": None, "features": np.zeros((384, 16))}, r"are \(16, 384\)"),
+        (
+            {"latents": np.zeros((3, 8)), "centre": np.ones((2, 3)), "pusher": np.ones((3, 2))},
+            "x and y",
+        ),
         ({"latents": None, "frame": np.zeros((96, 96, 3), np.uint8)}, "512 pixels a side"),
         ({"latents": None, "frame": np.zeros((512, 512, 3))}, "in uint8"),
         ({"center": (1, 2)}, "takes no 'center'"),

@@ -10,7 +10,6 @@ from gym_pusht.envs import PushTEnv
 from PIL import Image
 
 import raycascade
-from raycascade.report.summary import stored_episodes
 from raycascade.sims.pusht.loop import has_arrived, pose_errors
 from raycascade.sims.pusht.pose import Paths, poses
 from raycascade.sims.requests import make_world
@@ -83,7 +82,10 @@ def test_a_pose_model_s_targets_lead_back_to_the_consequences():
 
 def test_every_policy_plays_the_audit_s_starts_and_goals(looped):
     seal = looped.served_seal()
-    episodes, audit = stored_episodes(looped, seal), read(looped.folder / "report.json")["audits"]
+    episodes, audit = (
+        looped.episodes(looped.record.audits[0]),
+        read(looped.folder / "report.json")["audits"],
+    )
     bank = raycascade.Bank(looped.folder / "audits" / seal.label / "banks" / "only")
     rows, loop = bank.head(3), audit["main"]["closed_loop"]
     assert np.array_equal(episodes["goal"], rows["goal"])

@@ -1,6 +1,6 @@
 """PushT for closed loops: the whole frame, moves around the pusher, and a goal pose for the block.
 
-Nothing here tells a model where the block is. Consequences and goals are therefore absolute.
+Consequences and goals are absolute, so that scoring a prediction needs no start pose.
 """
 
 from dataclasses import replace

@@ -44,6 +44,13 @@ def _from_pusher(states: FloatArray, targets: FloatArray) -> FloatArray:
     return inputs
 
 
+def _points(given: Any, count: int) -> FloatArray:
+    points = np.asarray(given)
+    if points.shape[-1:] != (2,) or points.size != 2 * count:
+        raise ValueError
+    return points
+
+
 _offset_array = cache(np.array)
 
 
@@ -101,8 +108,7 @@ class PushT(World):
     def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
         states = np.zeros((count, 5))
         try:
-            states[:, :2] = np.asarray(pusher).reshape(count, 2)
-            states[:, 2:4] = np.asarray(centre).reshape(count, 2)
+            states[:, :2], states[:, 2:4] = _points(pusher, count), _points(centre, count)
         except (TypeError, ValueError):
             raise RaycascadeError(
                 "Give each query's centre and pusher as x and y, in pixels."
