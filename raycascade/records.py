@@ -92,7 +92,7 @@ class Record(BaseModel):
         if problem["type"] == "extra_forbidden":
             known = list(dict.fromkeys(_keys_at(cls, problem["loc"][:-1])))
             if problem["loc"][-1] in known:
-                return f"the key '{key}' belongs to another world"
+                return f"the key '{key}' belongs to another world or kind of model"
             close = difflib.get_close_matches(problem["loc"][-1], known, n=1)
             hint = f"did you mean '{close[0]}'?" if close else f"known: {', '.join(known)}"
             return f"unknown key '{key}' ({hint})"

@@ -47,6 +47,11 @@ def _recommendation(audit: Result) -> str:
     name, cost = audit["recommended"]["policy"], audit["recommended"]["cost"]
     sentence = f"Recommended on validation states: {LABELS[name]}, which cost {cost:.5f} here."
     if name not in ("medium", "full", "rescored_medium"):
+        rivals = [m for m in ("medium", "full") if direction(audit["comparisons"][m]) != "lower"]
+        if rivals and name == "router":
+            sentence += (
+                f" In the audit it did not clearly beat {listed(map(LABELS.__getitem__, rivals))}."
+            )
         return sentence
     return (
         sentence

@@ -1,0 +1,2 @@
+# The better PushT predictors.
+entrypoint: python -m raycascade run pusht-best

@@ -1,0 +1,2 @@
+# The closed-loop study.
+entrypoint: python -m raycascade run pusht-loop

@@ -1,0 +1,2 @@
+# The paper's networks, timed whole.
+entrypoint: python -m raycascade run pusht-served
