@@ -7,6 +7,7 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate, take
 from raycascade.models.dense import standardisation
+from raycascade.routing.blind import in_context
 from raycascade.routing.ledger import regret
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
@@ -75,8 +76,7 @@ class ActionsOnly:
         return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
 
     def _inputs(self, rows: Arrays) -> FloatArray:
-        inputs = self._world.action_inputs(rows["state"], rows["actions"])
-        return np.dstack([inputs, inputs - inputs.mean(axis=1, keepdims=True)])
+        return in_context(self._world.action_inputs(rows["state"], rows["actions"]))
 
     def _features(self, rows: Arrays) -> FloatArray:
         inputs = self._inputs(rows)

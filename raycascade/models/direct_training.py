@@ -48,11 +48,9 @@ def fit_by_distance(
     return as_dense(network, inputs, (centre, scale), (0, unit))
 
 
-def train_direct(
-    train: Arrays, recipe: DirectRecipe, seed: int, sighted: bool = True, *, device: str
-) -> Arrays:
-    """From the latent, if it is `sighted`, and all candidates to all consequences."""
-    latents = train["latents"] * sighted
+def train_direct(train: Arrays, recipe: DirectRecipe, seed: int, *, device: str) -> Arrays:
+    """From the latent and all candidates to all consequences."""
+    latents = train["latents"]
     inputs = np.hstack([latents, train["action_inputs"].reshape(len(latents), -1)])
     emphasis = np.where(np.arange(inputs.shape[1]) < latents.shape[1], recipe.latent_emphasis, 1)
     network = fit_by_distance(inputs, train["consequences"], recipe, seed, device, emphasis)

@@ -4,6 +4,7 @@ from raycascade.arrays import Arrays, take
 from raycascade.models.dense import Dense, standardisation
 from raycascade.models.recipes import RouterRecipe
 from raycascade.models.training import fit_pca, fit_regressor
+from raycascade.routing.blind import blind_inputs
 from raycascade.routing.ledger import predicted_losses, regret, true_losses
 from raycascade.routing.routers import (
     THRESHOLDED,
@@ -50,3 +51,10 @@ def fit_router(
         targets = (medium - full)[..., None]
     inputs, targets = (array.reshape(-1, array.shape[-1]) for array in (inputs, targets))
     return fit_regressor(inputs, targets, recipe, seed, device=device).to_arrays()
+
+
+def fit_actions_only(rows: Arrays, tasks: Tasks, recipe: RouterRecipe, *, device: str) -> Arrays:
+    losses = true_losses(tasks, rows)
+    centred = (losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)
+    inputs, targets = (x.reshape(-1, x.shape[-1]) for x in (blind_inputs(tasks, rows), centred))
+    return fit_regressor(inputs, targets, recipe, 0, device=device).to_arrays()

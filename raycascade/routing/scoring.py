@@ -10,6 +10,7 @@ from raycascade.banks.shards import FEATURE_COLUMNS, physical
 from raycascade.models.compiled import Predictor, load_predictor, thumbnails
 from raycascade.models.dense import Dense
 from raycascade.models.live.scene import NOW, Scene, Sight
+from raycascade.routing.blind import blind_losses
 from raycascade.routing.routers import Routers, router_outputs
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World, regime_of
@@ -63,7 +64,9 @@ class Scorer:
         routers: Sequence[Routers],
         controls: Mapping[str, Checkpoint],
         device: str,
+        actions_only: Dense | None = None,
     ) -> None:
+        self._actions_only = actions_only
         self._tasks, self._pca, self._routers = tasks, pca, routers
         self._controls = {name: control.load(device) for name, control in controls.items()}
         self._predictors = {model: [pair[model].load(device) for pair in pairs] for model in MODELS}
@@ -80,6 +83,8 @@ class Scorer:
             scores[model] = np.stack(predicted, axis=1)
         for name, control in self._controls.items():
             scores[name] = control.predict(views[control.reads], actions)
+        if self._actions_only:
+            scores[ACTIONS_ONLY] = blind_losses(self._actions_only, self._tasks, scores)
         if self._routers:
             scores |= router_outputs(self._tasks, self._routers, scores)
         return scores

@@ -176,7 +176,8 @@ class Audit:
             scored = score_live(self._cluster, fitted, banks, self._label)
             return {k: rows | router_outputs(tasks, routers, rows) for k, rows in scored.items()}
         models = fitted.dense("pca"), fitted.pairs(), routers, fitted.controls()
-        scorer, heavy = partial(Scorer, tasks, *models), protocol.predictor == "transformer"
+        scorer = partial(Scorer, tasks, *models, actions_only=fitted.actions_only())
+        heavy = protocol.predictor == "transformer"
         return score_banks(self._cluster, scorer, specs, self._weights(), self._label, heavy=heavy)
 
     def _analyse(self, artifacts: Mapping[str, Artifact]) -> bytes:

@@ -17,10 +17,16 @@ from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.models import direct_training, training, transformer_training
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
-from raycascade.models.recipes import DirectRecipe, MediumRecipe, PoseRecipe, TransformerRecipe
+from raycascade.models.recipes import (
+    DirectRecipe,
+    MediumRecipe,
+    PoseRecipe,
+    RouterRecipe,
+    TransformerRecipe,
+)
 from raycascade.progress import say, track
 from raycascade.records import derive_seed, digest, json_bytes
-from raycascade.routing.fitting import fit_image_pca, fit_router
+from raycascade.routing.fitting import fit_actions_only, fit_image_pca, fit_router
 from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED, Scorer, describe
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import Latency
@@ -139,8 +145,11 @@ class Development:
         longest_first = product(reversed(MODELS), self._study.pairs)
         fits = {f"{model}-{seed}": job(model, seed) for model, seed in longest_first}
         if self._study.has(DirectRecipe, PoseRecipe):
-            blind = DirectRecipe(), 0, False
-            fits[ACTIONS_ONLY] = fit(direct_training.train_direct, ("training",), *blind)
+            blind = self._tasks, RouterRecipe(hidden=(256, 256), epochs=40)
+            fits[ACTIONS_ONLY] = Fit(
+                (self._identity("training"), self._tasks.identity, blind[1]),
+                lambda: partial(call_opened, fit_actions_only, self._described("training"), *blind),
+            )
         return self._ensure("Predictors", fits)
 
     @cached_property

@@ -34,14 +34,15 @@ class Fitted:
         return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.protocol.pairs]
 
     def controls(self) -> dict[str, Checkpoint]:
-        if ACTIONS_ONLY in self.artifacts:
-            return {ACTIONS_ONLY: Checkpoint(self.arrays(ACTIONS_ONLY), {})}
         if UNCHANGED not in self.artifacts:
             return {}
         parts = (
             without_prefix(part, self.arrays(UNCHANGED)) for part in ("weights.", "calibrator.")
         )
         return {UNCHANGED: Checkpoint(*parts)}
+
+    def actions_only(self) -> Dense | None:
+        return self.dense(ACTIONS_ONLY) if ACTIONS_ONLY in self.artifacts else None
 
     def image_pca(self) -> Dense | None:
         return self.dense("image_pca") if "image_control" in self.protocol.networks else None

@@ -104,9 +104,8 @@ class BankLedger:
                 yield (*place, "groups", group), per_state(effect[..., groups == group])
 
         if ACTIONS_ONLY in self._scores:
-            blind = self._tasks.at(self._scores).losses(self._scores[ACTIONS_ONLY])
             true = true_losses(self._tasks, self._scores)
-            yield (ACTIONS_ONLY, "regret"), per_state(regret(blind, true))
+            yield (ACTIONS_ONLY, "regret"), per_state(regret(self._scores[ACTIONS_ONLY], true))
         if self._latency.p90:
             for policy, effect in self._effects(self._sealed, self._latency.p90, protocol.price):
                 yield ("comparisons", policy, "p90"), effect
