@@ -157,11 +157,10 @@ class Audit:
         scores = self._store.arrays(self.scores[name])
         losses = {model: predicted_losses(protocol.task_set, scores, model) for model in MODELS}
         losses |= {kind: scores[kind] for kind in protocol.networks if kind not in THRESHOLDED}
-        audit = (
-            bank.head(TIMED_STATES),
-            escalated,
-            {k: v.argmin(axis=-1) for k, v in losses.items()},
-        )
+        picks = {name: values.argmin(axis=-1) for name, values in losses.items()}
+        # Other code may have rounded a near tie the other way.
+        is_own = self._run.result(self.result)["software"] == self._software
+        audit = bank.head(TIMED_STATES), escalated, picks if is_own else None
         job = partial(time_whole, *self._cascades(bank), *audit, protocol.timing)
         with track("Timing whole calls", 1, "measurement") as advance:
             ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)

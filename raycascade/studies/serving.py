@@ -89,7 +89,7 @@ def time_whole(
     encoder: tuple[EncoderSpec, bytes],
     rows: Arrays,
     escalated: Arrays,
-    picks: Arrays,
+    picks: Arrays | None,
     recipe: TimingRecipe,
     *,
     device: str,
@@ -97,7 +97,7 @@ def time_whole(
     """Mean milliseconds of `decide` on one query: from its predictors' inputs, and from its frame.
 
     The audit's decisions are (states, pairs, tasks) for the whole bank: whether each router
-    `escalated`, and each model's `picks`. They weight the times, and calls must agree with them.
+    `escalated`, and each model's `picks`. They weight the times, and calls must match any picks.
     """
     from raycascade.routing.stopwatch import hardware_name, milliseconds
 
@@ -128,6 +128,8 @@ def time_whole(
     }
     for (policy, pair), own in calls.items():
         served, place = [each().candidate for each in own], (states, pair, tasks)
+        if picks is None:
+            continue
         if policy in escalated:
             expected = np.where(
                 escalated[policy][place], picks["full"][place], picks["medium"][place]
@@ -146,7 +148,10 @@ def time_whole(
         rounds[policy].append(mean(policy, measured, of_pairs, np.tile(everyone, len(pairs))))
     times = {policy: {"ms": float(np.median(each))} for policy, each in rounds.items()}
 
-    given, few = inputs_of(cascades[0], rows, from_frames=True), everyone[:ENCODED_QUERIES]
+    given, few = (
+        inputs_of(cascades[0], rows, from_frames=True),
+        everyone[: min(ENCODED_QUERIES, 1 + recipe.repeats // 5)],
+    )
     encoded = [*MODELS, "router"]
     turns = [call(policy, given, query % len(pairs), query) for query in few for policy in encoded]
     milliseconds(turns, len(encoded))

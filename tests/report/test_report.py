@@ -58,7 +58,9 @@ def test_the_command_writes_tables_whose_csv_keeps_every_digit(run_copy):
     assert invoke("report", run_copy).stdout.endswith("report.html\n")
     (folder,) = run_copy.glob("tables/first-*")
     assert {path.suffix for path in folder.glob("gate.*")} == {".csv", ".md", ".tex"}
-    policies = read(run_copy / "report.json")["audits"]["first"]["policies"]
+    audit = read(run_copy / "report.json")["audits"]["first"]
+    chosen = audit["recommended"]
+    policies = audit["policies"] | {f"recommended: {chosen['policy']}": chosen}
     costs = dict(pl.read_csv(folder / "policies.csv").select("policy", "cost").iter_rows())
     assert costs == {name: policy["cost"] for name, policy in policies.items()}
 
@@ -85,5 +87,5 @@ def test_the_verdict_follows_the_numbers(finished):
     audit["comparisons"]["full"] |= {"low": -1, "high": 1}
     assert (
         "lower than Fixed Medium's and not clearly different from Fixed Full's"
-        in findings(audit)[0]
+        in findings(audit)[1]
     )

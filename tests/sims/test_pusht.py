@@ -6,7 +6,7 @@ import pytest
 from gym_pusht.envs import PushTEnv
 
 from raycascade.sims import PushT
-from raycascade.sims.pusht import render
+from raycascade.sims.pusht.view import crop as crop_into
 
 WORLD = PushT()
 NO_TARGETS = np.empty((0, 2))
@@ -14,7 +14,7 @@ NO_TARGETS = np.empty((0, 2))
 
 def crop(frame, centre, side):
     view = np.empty((side, side, 3), np.uint8)
-    render.crop(frame, np.array(centre, float), view)
+    crop_into(frame, np.array(centre, float), view)
     return view
 
 

@@ -127,7 +127,7 @@ def test_per_bank_effects_and_the_blind_predictor(bullet):
     )
     page = (bullet.folder / "report.html").read_text()
     assert "horizon 54, speed 1.2, walls 0" in page
-    assert Bullet.traits.limit in page
+    assert Bullet().traits.limit in page
     assert "PushT" not in page
 
 

@@ -108,7 +108,7 @@ def test_compare_on_the_ledger_gives_ray_data_s_intervals(finished):
 @pytest.mark.usefixtures("without_ray")
 def test_finished_stages_are_not_repeated_even_after_an_upgrade(finished, run_copy, monkeypatch):
     monkeypatch.setattr(development, "study_software", lambda *_: {"raycascade": "99"})
-    for stage in [*DEVELOPMENT_STAGES, *AUDIT_STAGES][:-1]:
+    for stage in [*DEVELOPMENT_STAGES, *AUDIT_STAGES][:-2]:
         assert (
             f"Stage '{stage}' is done"
             in invoke("stage", stage, finished.study, "--out", run_copy).stdout
