@@ -141,12 +141,12 @@ class Audit:
     def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
         """Each pair's blueprint, and the encoder that they share."""
         protocol, weights = self._seal.protocol, self._seal.weights(self._weights_path)
-        assert self._seal.encoder is not None
-        assert weights is not None
         blueprints = [
             blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
             for pair in range(len(protocol.pairs))
         ]
+        assert self._seal.encoder is not None
+        assert weights is not None
         return blueprints, (self._seal.encoder, weights.data)
 
     def _time_whole(self) -> bytes:
@@ -160,8 +160,9 @@ class Audit:
         picks = {name: values.argmin(axis=-1) for name, values in losses.items()}
         # Other code may have rounded a near tie the other way.
         is_own = self._run.result(self.result)["software"] == self._software
-        audit = bank.head(TIMED_STATES), escalated, picks if is_own else None
-        job = partial(time_whole, *self._cascades(bank), *audit, protocol.timing)
+        (blueprints, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
+        expected = picks if is_own else None
+        job = partial(time_whole, blueprints, encoder, rows, escalated, expected, protocol.timing)
         with track("Timing whole calls", 1, "measurement") as advance:
             ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
             advance(1)

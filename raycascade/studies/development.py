@@ -128,6 +128,7 @@ class Development:
             )
 
         def job(model: str, seed: int) -> Fit:
+            with_selection = "training", "selection"
             match recipe := getattr(self._study, model):
                 case DirectRecipe():
                     return fit(direct_training.train_direct, ("training",), recipe, seed)
@@ -135,12 +136,9 @@ class Development:
                     return fit(direct_training.train_pose, ("training", "physics"), recipe, seed)
                 case TransformerRecipe():
                     # The banks' digests already tell one precision from another.
-                    settings, train = (
-                        (recipe, seed, self._precision),
-                        transformer_training.train_epoch,
-                    )
-                    return fit(train, ("training", "selection"), *settings, epochs=recipe.epochs)
-            return fit(training.train_predictor, ("training", "selection"), recipe, seed)
+                    train, epochs = transformer_training.train_epoch, recipe.epochs
+                    return fit(train, with_selection, recipe, seed, self._precision, epochs=epochs)
+            return fit(training.train_predictor, with_selection, recipe, seed)
 
         longest_first = product(reversed(MODELS), self._study.pairs)
         fits = {f"{model}-{seed}": job(model, seed) for model, seed in longest_first}
