@@ -8,9 +8,11 @@ from raycascade.lazy import lazy_attributes
 if TYPE_CHECKING:
     from raycascade.api.banks import Bank, build_bank
     from raycascade.api.checking import check
+    from raycascade.api.controllers import evaluate_controllers
     from raycascade.api.evaluating import evaluate
     from raycascade.api.serving import Cascade
     from raycascade.api.sessions import session
+    from raycascade.api.studies import run_study
     from raycascade.models.live.contract import Model, Needs
     from raycascade.models.live.query import Moment, Query
     from raycascade.sims.contract import Tasks
@@ -32,6 +34,8 @@ __all__ = [
     "check",
     "compare",
     "evaluate",
+    "evaluate_controllers",
+    "run_study",
     "session",
 ]
 __getattr__ = lazy_attributes(
@@ -48,5 +52,7 @@ __getattr__ = lazy_attributes(
     check="api.checking",
     compare="stats.comparison",
     evaluate="api.evaluating",
+    evaluate_controllers="api.controllers",
+    run_study="api.studies",
     session="api.sessions",
 )

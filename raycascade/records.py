@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 
 # Names become folders, so they are kept to what every file system tells apart.
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
+Seed = Annotated[int, Field(ge=0, lt=2**62)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 

@@ -11,6 +11,7 @@ from raycascade.cli.bank import bank
 from raycascade.cli.compare import compare
 from raycascade.cli.evaluate import check, evaluate
 from raycascade.cli.jobs import fetch, submit
+from raycascade.cli.occlusion import occlusion
 from raycascade.cli.results import replay, report
 from raycascade.cli.study import audit, preset, run, stage
 from raycascade.errors import RaycascadeError
@@ -53,6 +54,7 @@ for command in (
     report,
     replay,
     compare,
+    occlusion,
     submit,
     fetch,
 ):

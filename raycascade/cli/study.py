@@ -1,15 +1,16 @@
 """raycascade run, stage, audit and preset."""
 
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from raycascade.cli import options
-from raycascade.cli.results import publish
+from raycascade.cli.results import announce
 from raycascade.errors import RaycascadeError
-from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
+from raycascade.studies.stages import LAST_STAGE, STAGES
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
@@ -38,25 +39,26 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
 def run(plan: bool, **settings: Any) -> None:
     """Run STUDY, a preset's name or a TOML file. Finished stages are not repeated."""
     if not plan:
-        _advance("bootstrap", **settings)
+        _advance(LAST_STAGE, **settings)
         return
 
     from raycascade.report.plan import print_plan
     from raycascade.studies.files import load_study
-    from raycascade.studies.plan import Plan
 
-    print_plan(Plan(load_study(settings["study"])))
+    print_plan(load_study(settings["study"]))
 
 
 @click.command()
-@click.argument("through", metavar="STAGE", type=click.Choice([*DEVELOPMENT_STAGES, *AUDIT_STAGES]))
+@click.argument(
+    "through", metavar="STAGE", type=click.Choice(dict.fromkeys(chain(*STAGES.values())))
+)
 @_study_options
 def stage(**settings: Any) -> None:
     """Run one STAGE of STUDY, after any earlier ones that are missing."""
     _advance(**settings)
 
 
-stage.epilog = "Stages, in order: " + ", ".join([*DEVELOPMENT_STAGES, *AUDIT_STAGES]) + "."
+stage.epilog = "\n\n".join(f"{kind} stages: {', '.join(each)}." for kind, each in STAGES.items())
 
 
 def _advance(
@@ -70,30 +72,13 @@ def _advance(
     if out is None:
         raise click.MissingParameter(param_hint="'--out'", param_type="option")
 
-    from raycascade.models.encoder_spec import load_weights
-    from raycascade.records import read_json
-    from raycascade.routing.timings import Latency
-    from raycascade.studies.files import load_study
+    from raycascade.api.studies import run_study
 
-    settings, given = load_study(study), None
-    settings.world.require_installed()
-    if latency:
-        given = Latency.parse(read_json(latency), latency)
-        given.require_all(len(settings.pairs), settings.networks, latency)
-    loaded = None if settings.encode == "none" else load_weights(weights, settings.encoder)
-
-    from raycascade.api.sessions import cluster_for
-    from raycascade.studies.pipeline import run_study
-    from raycascade.studies.run import open_run
-
-    cluster = cluster_for(request, wants_gpus=settings.predictor != "live")
-    with open_run(out, create=True) as held:
-        with cluster:
-            run_study(settings, held, cluster, loaded, given, through)
-        if through in SEALED_STAGES:
-            publish(held, print_audits=through in ("bootstrap", "served"))
-        if through != "bootstrap":
-            click.echo(f"Stage '{through}' is done in {out}")
+    summary = run_study(study, out, through=through, latency=latency, weights=weights, **request)
+    if summary:
+        announce(out, summary, summary["audits"] if through in (LAST_STAGE, "served") else {})
+    if through != LAST_STAGE:
+        click.echo(f"Stage '{through}' is done in {out}")
 
 
 @click.command()
@@ -120,27 +105,27 @@ def audit(
     """Audit a sealed run. It needs only the run's artifacts, not the study file."""
     from raycascade.api.sessions import cluster_for
     from raycascade.banks.bank import read_manifest
+    from raycascade.report.publishing import publish
     from raycascade.report.summary import describe_audit
-    from raycascade.report.terminal import print_audit
-    from raycascade.studies.audit import Audit
-    from raycascade.studies.pipeline import keep_device
-    from raycascade.studies.run import open_run
-    from raycascade.studies.seal import Seal
+    from raycascade.studies.kinds import kind_of
+    from raycascade.studies.pipeline import keep_device, open_audit, wants_gpus
 
-    with open_run(folder) as held:
-        seals = [held.seal(Seal.load(seal).digest)] if seal else held.current_seals()
+    with kind_of(folder).held(folder) as held:
+        if banks and held.kind != "cascade":
+            raise click.UsageError("--bank has no use in an occlusion study.")
+        seals: list[Any] = held.current_seals()
+        if seal:
+            seals = [held.seal(held.seal_kind.load(seal).digest)]
         if not seals:
             raise RaycascadeError(f"{folder} has no seal yet. Make one with: raycascade stage seal")
         if banks:
             # The banks say which audit is meant. If they are strangers, the audit refuses them.
             link = read_manifest(banks[0]).seal
             seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
-        with cluster_for(request, wants_gpus=seals[0].protocol.predictor != "live") as cluster:
+        with cluster_for(request, wants_gpus=wants_gpus(seals[0].protocol)) as cluster:
             keep_device(held, cluster)
-            events = [Audit(held, each, cluster, weights, banks).result for each in seals]
-        for event in events:
-            print_audit(event.audit, describe_audit(held, event))
-        publish(held, print_audits=False)
+            events = [open_audit(held, each, cluster, weights, banks).result for each in seals]
+        announce(folder, publish(held), {each.audit: describe_audit(held, each) for each in events})
 
 
 @click.command()

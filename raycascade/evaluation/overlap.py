@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from raycascade.banks.bank import Bank
 from raycascade.errors import RaycascadeError
+from raycascade.seeds import as_array, counted, overlap
 from raycascade.sims.choices import FromFile
 
 _COLUMNS = ("seed", "episode_seed", "origin", "state")
@@ -18,19 +19,18 @@ def require_apart(bank: Bank, training: Bank) -> None:
     if any(isinstance(each.world.starts, FromFile) for each in (ours, theirs)):
         shared = _shared_with_a_file(bank, training)
     else:
-        first = max(ours.first_seed, theirs.first_seed)
-        last = min(each.first_seed + each.states for each in (ours, theirs))
-        shared = np.arange(first, max(first, last))
-    if len(shared) and _engine(bank) == _engine(training):
+        ranges = (counted(each.first_seed, each.states) for each in (ours, theirs))
+        shared = as_array(overlap(*ranges))
+    if len(shared) and _family(bank) == _family(training):
         raise RaycascadeError(
             f"{len(shared):,} of the {ours.states:,} states in {bank.folder} are also in the "
             f"training bank {training.folder}, first seed {shared[0]}. Build a fresh bank."
         )
 
 
-def _engine(bank: Bank) -> bool:
-    """Whether it is the bullet world. Any other two may be one simulator under two names."""
-    return bank.manifest.world.name == "bullet"
+def _family(bank: Bank) -> str | None:
+    """A world whose seeds mean nothing in another. Any others may be one under two names."""
+    return name if (name := bank.manifest.world.name) in ("bullet", "occlusion") else None
 
 
 def _shared_with_a_file(bank: Bank, training: Bank) -> NDArray[Any]:

@@ -14,12 +14,14 @@ from raycascade.models.live.contract import Label, model_fields
 from raycascade.models.live.guest import COSTS
 from raycascade.records import Record, differences
 from raycascade.routing.served import ServedCascade
+from raycascade.seeds import counted, overlap
 from raycascade.sims import in_regime
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import regime_of
 from raycascade.storage.files import locate
+from raycascade.studies.history import RUN_NAME
 from raycascade.studies.recommendation import recommend
-from raycascade.studies.run import RUN_NAME, Run
+from raycascade.studies.run import Run
 from raycascade.studies.serving import TIMED_STATES, blueprint, inputs_of, sealed_encoder
 
 
@@ -55,8 +57,7 @@ class SealedPolicy(Record):
                 f"{self.place} was sealed with other {name} than this evaluation's."
             )
         for name, used in seal.development_banks.items():
-            ends = used.first_seed + used.states, manifest.first_seed + manifest.states
-            if max(used.first_seed, manifest.first_seed) < min(ends):
+            if overlap(used.seed_range, counted(manifest.first_seed, manifest.states)):
                 raise RaycascadeError(
                     f"{bank.folder} shares seeds with {self.place}'s {name} bank."
                 )

@@ -19,11 +19,11 @@ def use_one_thread() -> None:
 
 @torch.inference_mode()
 def run_in_fixed_batches(
-    forward: Callable[..., torch.Tensor], device: str, *inputs: NDArray[Any]
+    forward: Callable[..., torch.Tensor], device: str, *inputs: NDArray[Any], size: int = 0
 ) -> FloatArray:
     """Kernels are chosen by shape and round differently, so every batch has the same size."""
     use_one_thread()
-    size = 1 if device == "cpu" else GPU_BATCH
+    size = size or (1 if device == "cpu" else GPU_BATCH)
     count = len(inputs[0])
     results = []
     for start in range(0, count, size):

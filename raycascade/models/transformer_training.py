@@ -1,13 +1,16 @@
-"""Training a Transformer one epoch at a time, so that it can stop and resume after any of them."""
+"""Training a Transformer, one epoch at a time."""
+
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raycascade.arrays import Arrays, prefixed, without_prefix
+from raycascade.arrays import Arrays, prefixed
 from raycascade.models.encoder_spec import Precision
 from raycascade.models.recipes import TransformerRecipe
-from raycascade.models.training import fit_calibrator, require_finite, seeded
+from raycascade.models.resumable import computing_in, epochs_done, latest_weights, next_epoch
+from raycascade.models.training import fit_calibrator, seeded
 from raycascade.models.transformer import TokenTransformer
 from raycascade.records import derive_seed
 
@@ -54,51 +57,30 @@ def train_epoch(
     *,
     device: str,
 ) -> Arrays:
-    """The progress after one more epoch. After the last: the weights of the best on `selection`.
-
-    Progress holds `steps`, the number of epochs done, and all else that the next one depends on.
-    """
-    epoch = int(progress["steps"][0]) if progress else 0
+    """See `next_epoch`."""
 
     def loss_on(bank: Arrays, rows: np.ndarray) -> Tensor:
         features, actions, future = (torch.tensor(bank[c][rows], device=device) for c in COLUMNS)
-        with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+        with computing_in(precision, device):
             predicted = network(features, actions)
         return residual_loss(predicted, (future - features[:, None]) / network.change_scale, recipe)
 
-    def batches(rows: np.ndarray) -> list[np.ndarray]:
-        return np.split(rows, range(recipe.batch_size, len(rows), recipe.batch_size))
-
-    with seeded(derive_seed(seed, epoch)):
-        weights = without_prefix("weights.", progress) if progress else _untrained(train, recipe)
+    with seeded(derive_seed(seed, epochs_done(progress))):
+        weights = latest_weights(progress) if progress else _untrained(train, recipe)
         network = TokenTransformer.from_arrays(weights, recipe.dropout).to(device)
         optimiser = torch.optim.AdamW(
             network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        for name, parameter in network.named_parameters() if progress else ():
-            moments = without_prefix(f"adam.{name}/", progress or {}).items()
-            optimiser.state[parameter] = {k: torch.tensor(v, device=device) for k, v in moments}
-        for rows in batches(torch.randperm(len(train["features"])).numpy()):
-            optimiser.zero_grad()
-            loss_on(train, rows).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), recipe.gradient_clip)
-            optimiser.step()
-        network.eval()
-        with torch.no_grad():
-            held = batches(np.arange(len(selection["features"])))
-            error = sum(loss_on(selection, rows).item() * len(rows) for rows in held)
-    require_finite(error, epoch)
-
-    best = weights = network.to_arrays()
-    if progress and progress["best_error"][0] <= error:
-        best, error = without_prefix("best.", progress), progress["best_error"][0]
-    if epoch + 1 == recipe.epochs:
-        return best
-    state = {"steps": np.array([epoch + 1]), "best_error": np.array([error], np.float64)}
-    for name, parameter in network.named_parameters():
-        moments_now = {k: v.cpu().numpy() for k, v in optimiser.state[parameter].items()}
-        state |= prefixed(f"adam.{name}/", moments_now)
-    return state | prefixed("weights.", weights) | prefixed("best.", best)
+        return next_epoch(
+            network,
+            optimiser,
+            progress,
+            (partial(loss_on, train), len(train["features"])),
+            (partial(loss_on, selection), len(selection["features"])),
+            epochs=recipe.epochs,
+            batch_size=recipe.batch_size,
+            clip=recipe.gradient_clip,
+        )
 
 
 def fit_unchanged(weights: Arrays, bank: Arrays, alpha: float, *, device: str) -> Arrays:

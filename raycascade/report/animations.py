@@ -1,7 +1,7 @@
 """Closed-loop episodes as GIFs, drawn from their stored states."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -48,7 +48,13 @@ def _gif(world: World, episodes: Arrays, episode: int) -> bytes:
             pen.text((corner[0] + 4, 2), caption, "black", font_size=12)
         return image
 
-    first, *rest = map(frame, range(episodes["router.states"].shape[1]))
-    data, durations = io.BytesIO(), [FRAME_MS] * len(rest) + [8 * FRAME_MS]
+    return as_gif([frame(step) for step in range(episodes["router.states"].shape[1])], FRAME_MS)
+
+
+def as_gif(frames: Sequence[Image.Image], frame_ms: int) -> bytes:
+    """It rests on its last frame before it starts again."""
+    data, durations = io.BytesIO(), [frame_ms] * (len(frames) - 1) + [8 * frame_ms]
+    # The default quantiser takes ten times as long.
+    first, *rest = (each.quantize(128, Image.Quantize.FASTOCTREE) for each in frames)
     first.save(data, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return data.getvalue()

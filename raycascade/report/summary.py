@@ -4,12 +4,15 @@ import json
 from typing import Any
 
 from raycascade.errors import RaycascadeError
-from raycascade.records import FORMAT_VERSION, differences, json_bytes, read_json
+from raycascade.records import FORMAT_VERSION, differences, read_json
 from raycascade.sims.world import regime_of
-from raycascade.storage.files import write_atomically
 from raycascade.studies.closed_loop import PILOT, summarise_episodes
-from raycascade.studies.replay import changed_values
-from raycascade.studies.run import AuditEvent, Run
+from raycascade.studies.history import AuditEvent
+from raycascade.studies.kinds import AnyRun
+from raycascade.studies.occlusion.agents import MEMORYLESS, MODELS
+from raycascade.studies.occlusion.seal import OcclusionRun
+from raycascade.studies.run import Run
+from raycascade.studies.sealing import changed_values
 from raycascade.studies.serving import SERVED
 from raycascade.studies.store import Store
 
@@ -23,13 +26,45 @@ LIMITS = (
     "sum of separately timed parts, and leaves out the image encoder.",
     "The clairvoyant bound chooses between Medium and Full by their true outcomes. No router can "
     "be expected to reach it.",
+)
+OCCLUSION_LIMITS = (
+    "Intervals resample episodes, and are conditional on the training seeds. The seeds of a "
+    "published controller share one V and one M.",
+    "The memoryless policy is the strongest of those tried. A stronger one may exist.",
+    "Bins of required move depend on the policy, so two policies' bins hold different visits.",
+    "The tracker is built for this kind of world. It assumes two single-coloured objects, a still "
+    "background, whole rows that hide them and straight flight between mirrors, and its reward "
+    "is closeness at a landing. It learns every colour, shape and constant.",
+)
+SEAL_LIMIT = (
     "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
-    "was tried, in another folder, and discarded.",
+    "was tried, in another folder, and discarded."
 )
 
 
-def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
+def describe_audit(run: AnyRun, event: AuditEvent) -> dict[str, Any]:
     """An audit's stored result, with the sealed settings that it is read by."""
+    seal = run.seal(event.seal)
+    result = _of_cascade(run, event) if isinstance(run, Run) else _of_occlusion(run, event)
+    return result | {
+        "plan": seal.plan.model_dump(mode="json"),
+        "software_changed_since_seal": [
+            name for name, _, _ in differences(seal.software, result["software"])
+        ],
+    }
+
+
+def _of_occlusion(run: OcclusionRun, event: AuditEvent) -> dict[str, Any]:
+    seal = run.seal(event.seal)
+    return run.result(event) | {
+        "band": list(seal.protocol.band),
+        "level": seal.plan.level,
+        "controllers": seal.protocol.described_controllers,
+        **{name: json.loads(run.store.read(seal.artifacts[name])) for name in (MODELS, MEMORYLESS)},
+    }
+
+
+def _of_cascade(run: Run, event: AuditEvent) -> dict[str, Any]:
     seal, result = run.seal(event.seal), run.result(event)
     store = Store(run.folder, f"audits/{seal.label}")
     if timed := store.find(SERVED, seal.digest):
@@ -39,12 +74,8 @@ def describe_audit(run: Run, event: AuditEvent) -> dict[str, Any]:
         result["closed_loop"] = summarise_episodes(episodes, seal.plan) | {PILOT: pilot}
     return result | {
         "price": seal.protocol.price,
-        "plan": seal.plan.model_dump(mode="json"),
         "regimes": {bank: regime_of(seal.bank_spec(bank).world) for bank in result["banks"]},
         "latency": seal.open(run.store).latency().model_dump(mode="json"),
-        "software_changed_since_seal": [
-            name for name, _, _ in differences(seal.software, result["software"])
-        ],
     }
 
 
@@ -56,10 +87,21 @@ def _with_costs(served: dict[str, Any], result: dict[str, Any], prices: list[flo
     return served
 
 
-def summarise(run: Run) -> dict[str, Any]:
+def _limits(run: AnyRun) -> list[str]:
+    if isinstance(run, OcclusionRun):
+        return [*OCCLUSION_LIMITS, SEAL_LIMIT]
+    return [
+        *LIMITS,
+        SEAL_LIMIT,
+        *{seal.protocol.world.traits.limit for seal in run.current_seals()},
+    ]
+
+
+def summarise(run: AnyRun) -> dict[str, Any]:
     record = run.record
     return {
         "format_version": FORMAT_VERSION,
+        "kind": run.kind,
         "audits": {name: describe_audit(run, e) for name, e in run.current_audits().items()},
         "history": {
             "seals": [
@@ -68,17 +110,11 @@ def summarise(run: Run) -> dict[str, Any]:
             ],
             "audits": [event.model_dump() for event in record.audits],
         },
-        "limits": [*LIMITS, *{seal.protocol.world.traits.limit for seal in run.current_seals()}],
+        "limits": _limits(run),
     }
 
 
-def write_summary(run: Run) -> dict[str, Any]:
-    summary = summarise(run)
-    write_atomically(run.folder / SUMMARY_NAME, json_bytes(summary))
-    return summary
-
-
-def require_faithful_summary(run: Run) -> None:
+def require_faithful_summary(run: AnyRun) -> None:
     """Numbers are published from report.json, so a replay vouches for it too."""
     path = run.folder / SUMMARY_NAME
     if not path.is_file():

@@ -6,6 +6,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
+from raycascade.report import occlusion_tables
 from raycascade.report.tables import (
     Result,
     Table,
@@ -39,11 +40,32 @@ def print_lines(lines: Iterable[str]) -> None:
         _console().print(line)
 
 
-def print_audit(name: str, audit: Result) -> None:
-    states = sum(bank["states"] for bank in audit["banks"].values())
-    _console().print(f"\nAudit '{name}': {states:,} fresh states under seal {audit['seal'][:16]}")
+def print_controllers(result: Result) -> None:
+    _print_set(occlusion_tables.Rows(result, result), "headline", "moves", "seeds", "memory")
+
+
+def _print_set(rows: occlusion_tables.Rows, *names: str) -> None:
+    tables = occlusion_tables.set_tables(rows)
+    for name in names:
+        if tables[name].rows:
+            print_table(tables[name])
+    print_lines(["", occlusion_tables.MARKS])
+
+
+def print_audit(kind: str, name: str, audit: Result) -> None:
+    if kind == "occlusion":
+        size = f"{sum(each['episodes'] for each in audit['sets'].values()):,} episodes"
+    else:
+        size = f"{sum(bank['states'] for bank in audit['banks'].values()):,} fresh states"
+    _console().print(f"\nAudit '{name}': {size} under seal {audit['seal'][:16]}")
     if changed := audit["software_changed_since_seal"]:
         _console().print(f"Changed between the seal and the audit: {', '.join(changed)}")
+    if kind == "occlusion":
+        for rows in occlusion_tables.sets_of(audit, own_band=True).values():
+            _print_set(rows, "headline", "memory")
+        print_table(occlusion_tables.dream_table(audit))
+        print_table(occlusion_tables.gate_table(audit))
+        return
     print_table(policy_table(audit))
     if "served" in audit:
         print_table(served_table(audit))

@@ -8,13 +8,15 @@ from pydantic import BeforeValidator
 from raycascade.errors import RaycascadeError
 from raycascade.sims.bullet.world import Bullet
 from raycascade.sims.custom.world import Custom
+from raycascade.sims.occlusion.world import Occlusion
 from raycascade.sims.pusht.loop import PushTLoop
 from raycascade.sims.pusht.world import PushT
 
-WORLDS: dict[str, type[PushT | Bullet | Custom]] = {
+WORLDS: dict[str, type[PushT | Bullet | Occlusion | Custom]] = {
     "pusht": PushT,
     "pusht-loop": PushTLoop,
     "bullet": Bullet,
+    "occlusion": Occlusion,
     "custom": Custom,
 }
 
@@ -29,7 +31,7 @@ def _named_world(value: Any) -> Any:
     return WORLDS[name].strictly(value)
 
 
-AnyWorld = Annotated[PushTLoop | PushT | Bullet | Custom, BeforeValidator(_named_world)]
+AnyWorld = Annotated[PushTLoop | PushT | Bullet | Occlusion | Custom, BeforeValidator(_named_world)]
 
 
 def in_regime(world: AnyWorld, regime: Mapping[str, float], source: str = "regime") -> AnyWorld:

@@ -67,6 +67,13 @@ class Simulator(ABC):
         No bit of a result may depend on the order of states or candidates, or on earlier calls.
         """
 
+    def advance(self, starts: Starts, actions: FloatArray) -> Starts:
+        """The starts that one sequence for each state, (states, length, action_dim), leads to."""
+        chosen = actions[:, None]
+        return Starts(
+            self.rollout(starts, chosen)[:, 0], starts.checkpoints, starts.whole(chosen)[:, 0]
+        )
+
     @abstractmethod
     def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
         """The agent's final position and velocity: (states, candidates, 2, dim)."""

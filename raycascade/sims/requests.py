@@ -25,6 +25,11 @@ _CUSTOM_CANDIDATES = {"kind": "random", "count": 16, "length": 10}
 PRESETS: dict[str, dict[str, Any]] = {
     "pusht": {"name": "pusht"},
     "bullet": {"name": "bullet"},
+    "occlusion": {
+        "name": "occlusion",
+        "starts": {"kind": "mid-episode"},
+        "candidates": {"kind": "random", "count": 16, "length": 20, "repeat": 5},
+    },
     "pusht-contact": {
         "name": "pusht",
         "control": "relative",

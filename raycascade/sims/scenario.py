@@ -34,7 +34,7 @@ def restore(simulator: Simulator, rows: Arrays) -> Starts:
         beginnings = simulator.place(rows["origin"])
     else:
         beginnings = simulator.checkpoint(rows.get("episode_seed", rows["seed"]))
-    return _after(simulator, beginnings, rows["history"]) if "history" in rows else beginnings
+    return simulator.advance(beginnings, rows["history"]) if "history" in rows else beginnings
 
 
 def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arrays]:
@@ -45,7 +45,7 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
         history = simulator.approach(starts, seeds, steps)
         if history is None:
             history = _random(world, starts.states, Random(length=steps), 1, seeds, HISTORY)[:, 0]
-        rows["history"], starts = history, _after(simulator, starts, history)
+        rows["history"], starts = history, simulator.advance(starts, history)
     rows["state"], rows["actions"] = starts.states, draw_candidates(world, simulator, starts, seeds)
     if "expert_actions" in given:
         rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
@@ -58,11 +58,6 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
         rows["goal_actions"] = given.get("expert_actions", _outsider(world, starts.states, seeds))
         rows["goal"] = simulator.rollout(starts, rows["goal_actions"][:, None])[:, 0]
     return starts, rows
-
-
-def _after(simulator: Simulator, beginnings: Starts, history: FloatArray) -> Starts:
-    states = simulator.rollout(beginnings, history[:, None])[:, 0]
-    return Starts(states, beginnings.checkpoints, history)
 
 
 def draw_candidates(

@@ -26,10 +26,11 @@ from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
 from raycascade.studies.closed_loop import EPISODES, play_episodes
 from raycascade.studies.episodes import Player
+from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import BankLedger, ledger_table
 from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
-from raycascade.studies.run import AuditEvent, Run
+from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
 from raycascade.studies.serving import SERVED, TIMED_STATES, blueprint, time_whole
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes

@@ -18,7 +18,7 @@ from raycascade.models.recipes import (
     RouterRecipe,
     TransformerRecipe,
 )
-from raycascade.records import Name, Record, unless_set
+from raycascade.records import Name, Record, Seed, unless_set
 from raycascade.routing.routers import ABLATIONS, NETWORKS
 from raycascade.routing.scoring import MODELS
 from raycascade.routing.timings import TimingRecipe
@@ -36,7 +36,6 @@ MAX_ROUTER_STATES = 200_000
 # These banks are held in memory: 150 kB a state with future frames, about 30 kB without.
 PredictorStates = Annotated[int, Field(ge=2, le=50_000)]
 States = Annotated[int, Field(ge=2, le=200_000)]
-Seed = Annotated[int, Field(ge=0, lt=2**62)]
 Price = Annotated[float, Field(ge=0)]
 Regime = dict[str, int | float]
 """Changes to the settings that a world's traits name as its regime."""
@@ -293,6 +292,7 @@ class AuditPlan(Record):
 
 
 class Study(Protocol):
+    kind: Literal["cascade"] = "cascade"
     encoder: str = DINOV2
     precision: Precision | None = None
     time_whole: bool = False

@@ -45,7 +45,7 @@ from raycascade.studies.fitted import Fitted
 from raycascade.studies.fitter import Fit, fit_all
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
-from raycascade.studies.store import SHORT, Artifact, Store, arrays_to_bytes
+from raycascade.studies.store import SHORT, Artifact, arrays_to_bytes
 
 Artifacts = dict[str, Artifact]
 
@@ -75,8 +75,7 @@ class Development:
         self._weights, self._given_latency = weights, latency
         self._world, self._tasks = study.world, study.task_set
         self._artifacts: Artifacts = {}
-        sealed = [artifact for seal in run.seals() for artifact in seal.artifacts.values()]
-        self._store = Store(run.folder, sealed=sealed)
+        self._store = run.development_store()
         self._fitted = Fitted(self._store, self._artifacts, study)
         self._described = cache(lambda use: Parcel(self._describe(use)))
         self._has_transformers = study.predictor == "transformer"
@@ -88,10 +87,7 @@ class Development:
 
     @cached_property
     def _precision(self) -> Precision:
-        precision = self._study.precision or self._run.record.precision
-        if precision is None:
-            self._run.update(precision=(precision := self._cluster.precision))
-        return precision
+        return self._study.precision or self._run.precision(lambda: self._cluster.precision)
 
     @cached_property
     def banks(self) -> dict[str, Bank]:
@@ -263,9 +259,7 @@ class Development:
             )
             for name, plan in self._study.audits.items()
         ]
-        seals = [self._run.adopt(draft) for draft in drafts]
-        self._run.update(current={seal.audit: seal.digest for seal in seals})
-        return seals
+        return self._run.make_current(drafts)
 
     def _pilot(self) -> Artifact:
         """The references on validation starts. Goals must be within reach, and not by chance."""

@@ -12,6 +12,7 @@ from raycascade.records import derive_seed
 from raycascade.routing.ledger import true_losses
 from raycascade.routing.served import ServedCascade
 from raycascade.sims.contract import Starts, Tasks
+from raycascade.sims.episodes import run_episodes
 from raycascade.sims.pusht.loop import has_arrived
 from raycascade.sims.scenario import draw_candidates, restore
 from raycascade.sims.world import World, simulator_of
@@ -31,20 +32,19 @@ def play(world: World, row: Arrays, choose: Chooser, decisions: int) -> Arrays:
     Every policy gets the same draws around its pusher at the same step.
     """
     simulator, (seed,) = simulator_of(world), row["seed"].tolist()
-    starts = restore(simulator, row)
-    states, picks = np.empty((decisions + 1, world.traits.state_size)), np.full(decisions, -1)
+    picks = np.full(decisions, -1)
     escalated, seconds = np.zeros(decisions, bool), np.zeros(decisions)
-    states[:] = starts.states
-    for step in range(decisions):
+
+    def policy(starts: Starts, step: int) -> FloatArray | None:
         if has_arrived(starts.states, row["goal"]).item():
-            break
+            return None
         seeds = np.array([derive_seed(seed, step)])
         actions = draw_candidates(world, simulator, starts, seeds)
         query = {"seed": seeds, "state": starts.states, "actions": actions, "goal": row["goal"]}
         picks[step], escalated[step], seconds[step] = choose(starts, query)
-        chosen = actions[:, [picks[step]]]
-        states[step + 1 :] = after = simulator.rollout(starts, chosen)[:, 0]
-        starts = Starts(after, starts.checkpoints, starts.whole(chosen)[:, 0])
+        return actions[:, picks[step]]
+
+    (states,) = run_episodes(simulator, restore(simulator, row), policy, decisions)
     return {"states": states, "picks": picks, "escalated": escalated, "seconds": seconds}
 
 

@@ -12,6 +12,7 @@ from raycascade.routing.scoring import MODELS
 from raycascade.sims.requests import make_tasks, make_world
 from raycascade.sims.tasks import Task
 from raycascade.studies.config import Study
+from raycascade.studies.occlusion.config import OcclusionStudy
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_FILE_BYTES = 1_000_000
@@ -42,8 +43,12 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise RaycascadeError(f"{path} is not valid TOML: {error}") from None
 
 
-def load_study(study: str) -> Study:
+def load_study(study: str) -> Study | OcclusionStudy:
     settings = _read_toml(path := study_path(study))
+    if (kind := settings.get("kind", "cascade")) == "occlusion":
+        return OcclusionStudy.parse(settings, path)
+    if kind != "cascade":
+        raise RaycascadeError(f"{path}: a study's kind is cascade or occlusion, not {kind!r:.60}.")
     with chdir(path.parent):  # The files that it names lie beside it.
         if isinstance(world := settings.get("world"), str | dict):
             settings["world"] = _study_world(world, path)

@@ -23,8 +23,9 @@ class Fit:
 
 
 def fit_all(
-    cluster: Cluster, store: Store, label: str, fits: Mapping[str, Fit]
+    cluster: Cluster, store: Store, label: str, fits: Mapping[str, Fit], *, on_gpus: bool = True
 ) -> dict[str, Artifact]:
+    """Work that is not `on_gpus` reserves none, and is not told a device."""
     keys = {name: digest(name, fit.inputs) for name, fit in fits.items()}
     made = {name: found for name in fits if (found := store.find(name, keys[name]))}
     progress = {name: store.progress(name, keys[name]) for name in fits if name not in made}
@@ -51,6 +52,8 @@ def fit_all(
                 return None
 
             first_calls = ((name, call(name, progress.pop(name))) for name in list(progress))
-            for _ in run_tasks(cluster, first_calls, cluster.request.model_gpu, then=keep):
+            for _ in run_tasks(
+                cluster, first_calls, on_gpus * cluster.request.model_gpu, then=keep
+            ):
                 pass
     return {name: made[name] for name in fits}

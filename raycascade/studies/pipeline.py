@@ -1,19 +1,32 @@
-"""A study from its first bank to its verdict."""
+"""A study of either kind, from its first data to its verdict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from raycascade.engine.cluster import Cluster
 from raycascade.models.encoder_spec import Weights
 from raycascade.progress import say
 from raycascade.routing.timings import Latency
+from raycascade.storage.files import Location
 from raycascade.studies.audit import Audit
-from raycascade.studies.config import Study
-from raycascade.studies.development import Development
-from raycascade.studies.live import LiveDevelopment
-from raycascade.studies.run import Run
+from raycascade.studies.config import Protocol, Study
+from raycascade.studies.kinds import AnyRun
+from raycascade.studies.occlusion.audit import OcclusionAudit
+from raycascade.studies.occlusion.config import OcclusionProtocol, OcclusionStudy
+from raycascade.studies.occlusion.development import OcclusionDevelopment
+from raycascade.studies.occlusion.seal import OcclusionRun
 from raycascade.studies.serving import why_not_served
-from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, SEALED_STAGES
+from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, LAST_STAGE, is_sealed_by
 
 
-def keep_device(run: Run, cluster: Cluster) -> None:
+def wants_gpus(protocol: Protocol | OcclusionProtocol) -> bool:
+    if isinstance(protocol, OcclusionProtocol):
+        return bool(protocol.variants)
+    return protocol.predictor != "live"
+
+
+def keep_device(run: AnyRun, cluster: Cluster) -> None:
     """A run whose GPUs were lost must not resume on CPUs, and other bits, unasked."""
 
     def check() -> None:
@@ -23,25 +36,41 @@ def keep_device(run: Run, cluster: Cluster) -> None:
     cluster.once_connected = check
 
 
-def run_study(
-    study: Study,
-    run: Run,
+def open_audit(
+    run: AnyRun, seal: Any, cluster: Cluster, weights: Path | None, banks: Sequence[Location] = ()
+) -> Audit | OcclusionAudit:
+    if isinstance(run, OcclusionRun):
+        return OcclusionAudit(run, seal, cluster)
+    return Audit(run, seal, cluster, weights, banks)
+
+
+def advance(
+    study: Study | OcclusionStudy,
+    run: Any,
     cluster: Cluster,
-    weights: Weights | None,
+    through: str = LAST_STAGE,
+    weights: Weights | None = None,
     latency: Latency | None = None,
-    through: str = "bootstrap",
 ) -> None:
     """Bring a run up to the stage `through`, doing only what it has not done before."""
     keep_device(run, cluster)
-    kind = LiveDevelopment if study.predictor == "live" else Development
-    development = kind(study, run, cluster, weights, latency)
-    getattr(development, DEVELOPMENT_STAGES.get(through, "seals"))
-    if through in SEALED_STAGES:
-        for seal in development.seals:
-            say(f"Seal '{seal.audit}': {run.folder / seal.file}")
-    if through in AUDIT_STAGES:
-        if through == "bootstrap" and study.time_whole and not why_not_served(study):
+    development: Any
+    if isinstance(study, OcclusionStudy):
+        development = OcclusionDevelopment(study, run, cluster)
+    else:
+        # These import torch, which a study with no network can do without.
+        from raycascade.studies.development import Development
+        from raycascade.studies.live import LiveDevelopment
+
+        kind = LiveDevelopment if study.predictor == "live" else Development
+        development = kind(study, run, cluster, weights, latency)
+        if through == LAST_STAGE and study.time_whole and not why_not_served(study):
             through = "served"
-        for seal in development.seals:
-            audit = Audit(run, seal, cluster, weights.path if weights else None)
-            getattr(audit, AUDIT_STAGES[through])
+    getattr(development, DEVELOPMENT_STAGES[study.kind].get(through, "seals"))
+    if not is_sealed_by(study.kind, through):
+        return
+    for seal in development.seals:
+        say(f"Seal '{seal.audit}': {run.folder / seal.file}")
+    for seal in development.seals if through in AUDIT_STAGES[study.kind] else ():
+        audit = open_audit(run, seal, cluster, weights.path if weights else None)
+        getattr(audit, AUDIT_STAGES[study.kind][through])

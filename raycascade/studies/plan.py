@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 from raycascade.banks.manifest import Encode, frames_per_state
@@ -14,18 +13,9 @@ from raycascade.routing.routers import THRESHOLDED
 from raycascade.routing.scoring import MODELS
 from raycascade.sims.pusht.pose import PUSH_INPUTS
 from raycascade.studies.config import Study
+from raycascade.studies.stages import PlannedStage
 
 LEDGER_ROW_BYTES, REPORT_BYTES = 70, 1_000_000
-
-
-@dataclass(frozen=True)
-class PlannedStage:
-    name: str
-    work: str
-    states: int = 0
-    frames: int = 0
-    """Passed through the encoder."""
-    bytes: int = 0
 
 
 def _dense_size(widths: Iterable[int]) -> int:

@@ -5,14 +5,14 @@ from typing import Any
 
 from raycascade.arrays import Arrays
 from raycascade.banks.shards import RowSums, bank_digests, from_parquet
-from raycascade.errors import RaycascadeError
-from raycascade.records import differences
 from raycascade.routing.routers import router_outputs
 from raycascade.routing.scoring import derived_columns
 from raycascade.stats.bootstrap import in_threads
 from raycascade.studies.analysis import analyse
+from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import ledger_table
-from raycascade.studies.run import AuditEvent, Run
+from raycascade.studies.run import Run
+from raycascade.studies.sealing import changed_values, require_no_difference
 
 
 def _same_bits(a: Any, b: Any) -> bool:
@@ -25,13 +25,6 @@ def _unequal(label: str, stored: Arrays, recomputed: Arrays) -> Iterator[str]:
     for name, array in stored.items():
         if name not in recomputed or not _same_bits(array, recomputed[name]):
             yield f"{label}: {name}"
-
-
-def changed_values(stored: Any, recomputed: Any) -> Iterator[str]:
-    """A later release may add results, so only those that were stored are compared."""
-    for key, old, new in differences(stored, recomputed):
-        if old is not None:
-            yield f"{key} is stored as {old!r:.80}, but comes out as {new!r:.80}"
 
 
 def replay_audit(run: Run, event: AuditEvent) -> int:
@@ -63,7 +56,5 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
     found += _unequal("ledger", table, ledger_table(ledgers))
     statistics = analyse(seal, fitted, ledgers, in_threads)
     found += changed_values(result, result | statistics)
-    if found:
-        heading = f"Audit '{event.audit}' does not replay. {len(found):,} differences, first:"
-        raise RaycascadeError("\n  ".join([heading, *found[:10]]))
+    require_no_difference(event.audit, found)
     return decisions

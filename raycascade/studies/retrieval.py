@@ -18,7 +18,7 @@ from raycascade.storage.files import (
     write_atomically,
 )
 from raycascade.storage.remote import RemotePath
-from raycascade.studies.run import RUN_NAME, RunRecord
+from raycascade.studies.history import RUN_NAME, RunRecord
 
 
 def copy_from_store(source: RemotePath, out: Location) -> None:

@@ -1,4 +1,4 @@
-"""A seal: the hashes of everything that an audit depends on, fixed before its states exist."""
+"""A cascade's seal: the hashes of what its audit depends on, fixed before its states exist."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,15 +7,17 @@ from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights, load_weights
-from raycascade.records import Document, Name, Record, Sha256, derive_seed, differences
+from raycascade.records import Name, Record, Sha256, differences
+from raycascade.seeds import counted, overlap
 from raycascade.sims import in_regime
 from raycascade.sims.world import World
 from raycascade.software import software
-from raycascade.storage.files import Location, overlapped
+from raycascade.storage.files import Location
 from raycascade.studies.config import AuditPlan, Protocol
 from raycascade.studies.fitted import Fitted
 from raycascade.studies.ledgers import BankLedger
-from raycascade.studies.store import SHORT, Artifact, RunPath, Store
+from raycascade.studies.sealing import Sealed
+from raycascade.studies.store import SHORT, Store
 
 
 def study_software(world: World) -> dict[str, str]:
@@ -29,36 +31,21 @@ class BankReference(Record):
     outcome_digest: Sha256
     feature_digest: Sha256 | None
 
+    @property
+    def seed_range(self) -> range:
+        return counted(self.first_seed, self.states)
 
-class Seal(Document):
-    audit: Name
+
+class Seal(Sealed):
     plan: AuditPlan
     protocol: Protocol
     tasks_digest: Sha256
     encoder: EncoderSpec | None
     development_banks: dict[Name, BankReference]
-    artifacts: dict[str, Artifact]
-    software: dict[str, str]
-
-    @property
-    def label(self) -> str:
-        return f"{self.audit}-{self.digest[:SHORT]}"
-
-    @property
-    def file(self) -> RunPath:
-        return f"seals/{self.label}.json"
-
-    def changes_from(self, earlier: "Seal") -> list[str]:
-        """Software is left out: an upgrade alone must not draw a study a new audit."""
-        ignored = {"digest", "format_version", "software"}
-        old, new = (seal.model_dump(exclude=ignored) for seal in (earlier, self))
-        keys = (".".join(key.split(".")[:2]) for key, _, _ in differences(old, new))
-        return list(dict.fromkeys(keys))
 
     def open(self, store: Store) -> Fitted:
         """The sealed artifacts, having checked that none of them has changed."""
-        for _ in overlapped(store.read, self.artifacts.values()):
-            pass
+        self.require_intact(store)
         if self.protocol.task_set.identity != self.tasks_digest:
             raise RaycascadeError(f"The tasks, or their code, are not those sealed in {self.file}.")
         return Fitted(store, self.artifacts, self.protocol)
@@ -83,18 +70,16 @@ class Seal(Document):
                 f"Choose one of the seal's banks with --bank: {', '.join(banks)}."
             )
         world = in_regime(self.protocol.world, self.plan.regimes.get(name, {}))
-        first_seed = derive_seed(self.digest, name)
-        taken = [
-            (key, used.first_seed, used.states) for key, used in self.development_banks.items()
-        ]
-        taken += [(key, derive_seed(self.digest, key), banks[key]) for key in banks if key != name]
-        for other, start, states in taken:
-            if first_seed < start + states and start < first_seed + banks[name]:
+        seeds = {key: counted(self.first_seed(key), states) for key, states in banks.items()}
+        own = seeds.pop(name)
+        taken = [(key, used.seed_range) for key, used in self.development_banks.items()]
+        for other, used in [*taken, *seeds.items()]:
+            if overlap(own, used):
                 raise RaycascadeError(f"The audit bank '{name}' would share seeds with '{other}'.")
         settings = {
             "world": world,
             "states": banks[name],
-            "first_seed": first_seed,
+            "first_seed": own.start,
             "shard_size": shard_size or default_shard_size(world, encode, banks[name]),
             "encode": encode,
             "encoder": None if encode == "none" else self.encoder,

@@ -27,7 +27,7 @@ from raycascade.models.encoder_spec import EncoderSpec, load_weights
 from raycascade.stats.bootstrap import Resampler, in_threads
 from raycascade.studies import banking
 from raycascade.studies.pipeline import keep_device
-from raycascade.studies.run import open_run
+from raycascade.studies.run import Run
 from tests.support import FaultyWorld, build_without_ray, make_shard, physics_spec, run_command
 from tools.testbed.processes import titled
 
@@ -165,7 +165,7 @@ def test_encoders_make_do_with_the_cores_that_others_leave(cluster, weights, tmp
 
 def test_a_run_begun_on_gpus_is_not_quietly_finished_on_cpus(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(Cluster, "_connect", lambda _: False)
-    with open_run(tmp_path, create=True) as run:
+    with Run.held(tmp_path, create=True) as run:
         run.update(device="cuda")
         keep_device(run, unasked := Cluster())
         with pytest.raises(RaycascadeError, match="begun on GPUs"):

@@ -1,0 +1,2 @@
+# The tracker, with five seeds.
+entrypoint: python -m raycascade run occlusion-best

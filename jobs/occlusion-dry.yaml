@@ -1,0 +1,2 @@
+# Every stage of the occlusion study, on little data.
+entrypoint: python -m raycascade run occlusion-dry

@@ -1,0 +1,71 @@
+"""`raycascade occlusion eval`, from Python."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from pydantic import Field
+
+from raycascade.api.sessions import Place, Resources, cluster_for, location
+from raycascade.control.contract import Controller
+from raycascade.control.guest import Guest
+from raycascade.errors import RaycascadeError
+from raycascade.evaluation import controllers as evaluation
+from raycascade.records import Record, Seed
+from raycascade.seeds import counted
+from raycascade.sims.occlusion.geometry import BAND
+from raycascade.sims.occlusion.world import CheckedBand
+from raycascade.specs import split_spec
+from raycascade.studies.occlusion.config import MAX_EPISODES
+from raycascade.studies.occlusion.seal import OcclusionRun
+from raycascade.usercode.reference import Reference
+
+
+class _Request(Record):
+    episodes: int = Field(ge=2, le=MAX_EPISODES)
+    first_seed: Seed
+    band: CheckedBand
+
+
+def _guests(given: Any) -> dict[str, Controller]:
+    several = given if isinstance(given, list | tuple) else [given]
+    guests: dict[str, Controller] = {}
+    for label, each in (
+        given.items() if isinstance(given, Mapping) else [(None, g) for g in several]
+    ):
+        target, settings = split_spec(each, ["label"]) if isinstance(each, str) else (each, {})
+        inline = settings.pop("label", None)
+        reference = Reference.of(target, settings)
+        if (name := str(label or inline or reference.name)) in guests:
+            raise RaycascadeError(f"Two controllers are named '{name}'. Give each a label=NAME.")
+        guests[name] = Guest(reference)
+        reference.release()
+    return guests
+
+
+def evaluate_controllers(
+    controllers: Any = (),
+    *,
+    run: Place | None = None,
+    episodes: int = 150,
+    first_seed: int = 5000,
+    band: Sequence[float] | None = None,
+    **resources: Unpack[Resources],
+) -> dict[str, Any]:
+    """Play the references, a run's controllers and your own on the same paddle episodes.
+
+    `controllers` is a SPEC, a class, an object or a function; or a list or a labelled dict of them.
+    `band` is the run's unless it is given.
+    """
+    opened = None if run is None else OcclusionRun(location(run))
+    usual = opened.served_seal().protocol.band if opened else BAND
+    wanted = {
+        "episodes": episodes,
+        "first_seed": first_seed,
+        "band": usual if band is None else band,
+    }
+    request = _Request.parse(wanted, "Cannot play these episodes")
+    own, seeds = _guests(controllers), counted(request.first_seed, request.episodes)
+    if opened is None:
+        return evaluation.evaluate_controllers(own, request.band, seeds, None)
+    with cluster_for(resources, wants_gpus=False) as cluster:
+        return evaluation.evaluate_controllers(own, request.band, seeds, (opened, cluster))

@@ -1,0 +1,1 @@
+"""The paddle world, in which a band hides the ball."""

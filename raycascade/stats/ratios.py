@@ -1,0 +1,55 @@
+"""Ratios of sums over clusters, and paired differences between them.
+
+A mean of each cluster's own ratio would give a cluster with one event the weight of one with ten.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from raycascade.arrays import FloatArray, IntArray
+from raycascade.stats.bootstrap import FanOut, Interval, Resampler, in_threads
+
+Key = TypeVar("Key", bound=Hashable)
+
+MOST_UNDEFINED = 0.01
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """A statistic of the clusters, and of each draw. Those made together share their draws."""
+
+    values: FloatArray
+    """The estimate, and then the draws. NaN where a denominator is zero."""
+
+    def __truediv__(self, other: "Resampled") -> "Resampled":
+        return Resampled(self.values / np.where(other.values == 0, np.nan, other.values))
+
+    def __sub__(self, other: "Resampled") -> "Resampled":
+        return Resampled(self.values - other.values)
+
+    @property
+    def estimate(self) -> float | None:
+        return None if np.isnan(self.values[0]) else float(self.values[0])
+
+    def interval(self, level: float, family: int = 1) -> Interval | None:
+        """None if the denominator is so rare that over 1% of the draws have none."""
+        draws = self.values[1:]
+        if (undefined := np.isnan(draws)).mean() > MOST_UNDEFINED:
+            return None
+        return Interval.of(self.values[0], draws[~undefined], level, family)
+
+
+def resampled_sums(
+    columns: Mapping[Key, FloatArray | IntArray],
+    draws: int,
+    seed: int,
+    fan_out: FanOut = in_threads,
+) -> dict[Key, Resampled]:
+    """Each column has one value for each cluster."""
+    values = np.array(list(columns.values()), np.float64)
+    clusters = values.shape[1]
+    drawn = fan_out(Resampler(values, [clusters], seed), draws) * clusters
+    return dict(zip(columns, map(Resampled, np.vstack([values.sum(axis=1), drawn]).T), strict=True))

@@ -1,0 +1,181 @@
+"""A run's folder, and its record of every seal and audit ever made there."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+from pydantic import Field
+
+from raycascade.errors import RaycascadeError
+from raycascade.models.encoder_spec import Precision
+from raycascade.progress import say
+from raycascade.records import Document, Name, Record, Sha256, unless_set
+from raycascade.storage.files import Location, is_vacant, locked
+from raycascade.studies.sealing import Sealed
+from raycascade.studies.store import Artifact, RunPath, Store
+
+RUN_NAME = "run.json"
+
+Kind = Literal["cascade", "occlusion"]
+S = TypeVar("S", bound=Sealed)
+
+
+class SealEvent(Record):
+    audit: Name
+    digest: Sha256
+    file: RunPath
+    time: str
+    opened: str | None = None
+    """When its audit began. From then on, audit data may have been seen."""
+
+
+class AuditEvent(Record):
+    audit: Name
+    seal: Sha256
+    passed: bool
+    result: Artifact
+    time: str
+
+
+class RunRecord(Document):
+    kind: Kind = unless_set("cascade")
+    precision: Precision | None = None
+    """Chosen once, so that a run resumed on other hardware keeps its encoder."""
+    device: str | None = None
+    """Where its work was last done."""
+    current: dict[Name, Sha256] = Field(default_factory=dict)
+    """The seal of each audit in the study that was last run."""
+    seals: tuple[SealEvent, ...] = ()
+    audits: tuple[AuditEvent, ...] = ()
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def read_record(folder: Location, hint: str = "") -> RunRecord:
+    if not (folder / RUN_NAME).is_file():
+        raise RaycascadeError(f"{folder} is not a run: it has no {RUN_NAME}.{hint}")
+    return RunRecord.load(folder / RUN_NAME)
+
+
+class BaseRun(Generic[S]):
+    kind: ClassVar[Kind]
+    seal_kind: type[S]
+
+    def __init__(self, folder: Location) -> None:
+        self.folder, self.store, self.record = folder, Store(folder), read_record(folder)
+        if self.record.kind != self.kind:
+            raise RaycascadeError(
+                f"{folder} is a run of kind '{self.record.kind}', but this needs '{self.kind}'."
+            )
+
+    @classmethod
+    @contextmanager
+    def held(cls, folder: Location, *, create: bool = False) -> Iterator[Self]:
+        """For writing."""
+        if not (create and is_vacant(folder)):
+            read_record(folder, " Choose a new folder." if create else "")
+        with locked(folder):
+            if is_vacant(folder):
+                RunRecord(kind=cls.kind).save(folder / RUN_NAME)
+            yield cls(folder)
+
+    def development_store(self) -> Store:
+        sealed = (artifact for seal in self.seals() for artifact in seal.artifacts.values())
+        return Store(self.folder, sealed=sealed)
+
+    def precision(self, choose: Callable[[], Precision]) -> Precision:
+        if (precision := self.record.precision) is None:
+            self.update(precision=(precision := choose()))
+        return precision
+
+    def update(self, **changes: object) -> None:
+        updated = self.record.model_copy(update=changes)
+        if updated != self.record:
+            updated.save(self.folder / RUN_NAME)
+            self.record = updated
+
+    def seal(self, digest: str) -> S:
+        event = next((event for event in self.record.seals if event.digest == digest), None)
+        if event is None:
+            raise RaycascadeError(f"The seal {digest} was not made in {self.folder}.")
+        path = self.folder / event.file
+        if not path.is_file():
+            raise RaycascadeError(f"The seal {path} is missing.")
+        if (seal := self.seal_kind.load(path)).digest != digest:
+            raise RaycascadeError(f"{path} is not the seal that was made here, {digest}.")
+        return seal
+
+    def current_seals(self) -> list[S]:
+        return [self.seal(digest) for digest in self.record.current.values()]
+
+    def served_seal(self) -> S:
+        """Any current one, since all have the same artifacts."""
+        if not (seals := self.current_seals()):
+            raise RaycascadeError(f"{self.folder} has no seal yet.")
+        return seals[0]
+
+    def seals(self) -> list[S]:
+        """Every seal made here: the current ones, then the rest from newest to oldest."""
+        earlier = (event.digest for event in reversed(self.record.seals))
+        return [
+            self.seal(each) for each in dict.fromkeys([*self.record.current.values(), *earlier])
+        ]
+
+    def make_current(self, drafts: Iterable[S]) -> list[S]:
+        seals = [self.adopt(draft) for draft in drafts]
+        self.update(current={seal.audit: seal.digest for seal in seals})
+        return seals
+
+    def adopt(self, draft: S) -> S:
+        """The seal already made here for the same protocol and artifacts, or else a new one."""
+        earlier = [seal for seal in self.seals() if seal.audit == draft.audit]
+        for seal in earlier:
+            if not draft.changes_from(seal):
+                return seal
+        if earlier:
+            changes = draft.changes_from(earlier[0])
+            more = f" and {len(changes) - 4} more" if len(changes) > 4 else ""
+            say(f"Audit '{draft.audit}' needs a new seal. Changed: {', '.join(changes[:4])}{more}")
+        seal = draft.signed()
+        seal.save(self.folder / seal.file)
+        event = SealEvent(audit=seal.audit, digest=seal.digest, file=seal.file, time=_now())
+        self.update(seals=(*self.record.seals, event))
+        return seal
+
+    def note_opened(self, seal: S) -> None:
+        events = (
+            event.model_copy(update={"opened": event.opened or _now()})
+            if event.digest == seal.digest
+            else event
+            for event in self.record.seals
+        )
+        self.update(seals=tuple(events))
+
+    def note_audit(self, seal: S, result: Artifact) -> AuditEvent:
+        for event in self.record.audits:
+            if event.result == result:
+                return event
+        passed = json.loads(self.store.read(result))["gate"]["passed"]
+        event = AuditEvent(
+            audit=seal.audit, seal=seal.digest, passed=passed, result=result, time=_now()
+        )
+        self.update(audits=(*self.record.audits, event))
+        return event
+
+    def result(self, event: AuditEvent) -> dict[str, Any]:
+        return json.loads(self.store.read(event.result))
+
+    def artifact(self, event: AuditEvent, name: str) -> Artifact:
+        return Artifact.parse(self.result(event)["artifacts"][name], event.result.file)
+
+    def current_audits(self) -> dict[str, AuditEvent]:
+        """The first audit of each current seal that is still here. A repeat is only listed."""
+        kept = [
+            event for event in self.record.audits if (self.folder / event.result.file).is_file()
+        ]
+        first = {event.seal: event for event in reversed(kept)}
+        return {name: first[seal] for name, seal in self.record.current.items() if seal in first}

@@ -1,0 +1,1 @@
+"""The occlusion study: from random play to audited controllers."""

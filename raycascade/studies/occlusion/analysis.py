@@ -1,0 +1,139 @@
+"""An audit's statistics and its gate, from its stored episodes and dreams."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from raycascade.arrays import Arrays, FloatArray, without_prefix
+from raycascade.control.dreams import hidden_starts, liveliness, real_runs
+from raycascade.control.references import PRIVILEGED
+from raycascade.control.scores import Result, Scores
+from raycascade.seeds import as_array
+from raycascade.studies.occlusion.agents import (
+    MEMORYLESS,
+    controller_name,
+)
+from raycascade.studies.occlusion.config import FRESH, LAST, OcclusionProtocol, dream_label
+from raycascade.studies.occlusion.seal import OcclusionSeal
+from raycascade.studies.store import Store
+
+DREAMS, REALITY, IDEAL = "dreams", "reality", "ideal_memory"
+_SMOOTHING = 3
+
+
+def joined(groups: Mapping[str, Arrays]) -> Arrays:
+    return {f"{label}:{name}": a for label, group in groups.items() for name, a in group.items()}
+
+
+def parted(arrays: Arrays, labels: list[str]) -> dict[str, Arrays]:
+    return {label: without_prefix(f"{label}:", arrays) for label in labels}
+
+
+def memoryless_choice(seal: OcclusionSeal, store: Store) -> Result:
+    return json.loads(store.read(seal.artifacts[MEMORYLESS]))
+
+
+def pools_of(protocol: OcclusionProtocol, played: Mapping[str, Arrays]) -> dict[str, list[str]]:
+    """Each controller's seeds together, if they played."""
+    pools = {
+        name + which: [f"{name}/{seed}{which}" for seed in protocol.seeds]
+        for which in ("", LAST)
+        for name in protocol.controllers
+    }
+    return {name: members for name, members in pools.items() if members[0] in played}
+
+
+def comparisons(scores: Scores, claimants: list[str], rival: str) -> dict[str, Result]:
+    """Each claimant against the strongest memoryless policy, and on long moves the ideal."""
+    return {
+        name: scores.against(name, rival, len(claimants))
+        | {part: scores.difference(name, IDEAL, part) for part in ("long", "long_seen")}
+        for name in claimants
+    }
+
+
+def analyse(seal: OcclusionSeal, store: Store, stored: Mapping[str, Arrays]) -> Result:
+    """`stored` has each set's `episodes-NAME`, and the `dreams`."""
+    protocol, plan, rival = seal.protocol, seal.plan, memoryless_choice(seal, store)["strongest"]
+    sets = {}
+    for name in plan.episodes:
+        seeds, band = seal.episodes(name)
+        played = parted(stored[f"episodes-{name}"], seal.players(name, rival))
+        scores = Scores(played, band, pools_of(protocol, played), plan.draws, plan.level, plan.seed)
+        # The rival was chosen in the study's own band, and may be weak in any other.
+        claimants = protocol.claimants if band == protocol.band else []
+        sets[name] = {
+            "episodes": len(seeds),
+            "first_seed": seeds.start,
+            "band": list(band),
+            "policies": scores.policies(PRIVILEGED),
+            "comparisons": comparisons(scores, claimants, rival),
+        }
+    hidden = hidden_starts(real_runs(protocol.band, as_array(seal.dream_seeds)), protocol.band)
+    watched = parted(stored[DREAMS], [REALITY, *protocol.dreamers])
+    dreams = {label: liveliness(each, hidden) for label, each in watched.items()}
+    searches = {
+        label: _search(store.arrays(seal.artifacts[controller_name(*each)]))
+        for label, each in protocol.trained.items()
+    }
+    return {
+        "strongest_memoryless": rival,
+        "sets": sets,
+        DREAMS: {"count": plan.dreams, "hidden_starts": int(hidden.sum()), "models": dreams},
+        "searches": searches,
+        "gate": _gate(seal, sets[FRESH], dreams),
+    }
+
+
+def _search(controller: Arrays) -> Result:
+    """How the population's fitness went with the real score of its mean, from check to check."""
+    generations, scores = controller["checks"].T
+    fitness = controller["fitness"][generations.astype(np.int64) - 1]
+
+    def smoothed(values: FloatArray) -> FloatArray:
+        windows = range(len(values) - _SMOOTHING + 1)
+        return np.array([values[first : first + _SMOOTHING].mean() for first in windows])
+
+    return {
+        "final_fitness": float(controller["fitness"][-1]),
+        "checks": len(scores),
+        "correlation": _correlation(fitness, scores),
+        "smoothed_correlation": _correlation(smoothed(fitness), smoothed(scores)),
+    }
+
+
+def _correlation(a: FloatArray, b: FloatArray) -> float | None:
+    if len(a) < 3 or not (np.ptp(a) and np.ptp(b)):
+        return None
+    a, b = a - a.mean(), b - b.mean()
+    return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
+
+
+def _gate(seal: OcclusionSeal, fresh: Result, dreams: Result) -> Result:
+    gate, protocol = seal.plan.gate, seal.protocol
+    recipe = protocol.controllers[gate.controller]
+
+    def criteria(seed: int) -> Iterator[tuple[str, float | None, bool]]:
+        compared = fresh["comparisons"][label := f"{gate.controller}/{seed}"]
+        yield "clears_memoryless", compared["bound"], compared["clears"]
+        if gate.least_contact is not None:
+            value = fresh["policies"][label]["contact"]["estimate"]
+            yield "least_contact", value, value is not None and value >= gate.least_contact
+        if gate.long_margin is not None:
+            value = compared["long"]["estimate"]
+            yield "long_margin", value, value is not None and value >= -gate.long_margin
+        if gate.return_margin is not None:
+            dream = dreams[dream_label(recipe.model, recipe.temperature, seed)]
+            yield "dream_marks", dream["arrivals"], dream["within_marks"]
+            value = None if dream["return"] is None else dream["return"] - dreams[REALITY]["return"]
+            yield "return_margin", value, value is not None and abs(value) <= gate.return_margin
+
+    keys = ("criterion", "value", "passed")
+    seeds = {
+        str(seed): [dict(zip(keys, each, strict=True)) for each in criteria(seed)]
+        for seed in protocol.seeds
+    }
+    met = sum(all(each["passed"] for each in own) for own in seeds.values())
+    needed = gate.seeds or len(seeds)
+    return {"passed": met >= needed, "seeds_met": met, "seeds_needed": needed, "seeds": seeds}

@@ -1,0 +1,114 @@
+"""The stages after the seal: episodes, dreams and their statistics."""
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raycascade.arrays import Arrays
+from raycascade.control.dreams import real_runs, watch_dreams, watch_reality
+from raycascade.progress import track
+from raycascade.records import digest, json_bytes
+from raycascade.seeds import as_array
+from raycascade.sims.occlusion.physics import reset
+from raycascade.studies.history import AuditEvent
+from raycascade.studies.occlusion.agents import Agents, play_on
+from raycascade.studies.occlusion.analysis import (
+    DREAMS,
+    REALITY,
+    analyse,
+    joined,
+    memoryless_choice,
+)
+from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
+from raycascade.studies.sealing import changed_values, require_no_difference
+from raycascade.studies.store import Artifact, Store, arrays_to_bytes
+
+if TYPE_CHECKING:
+    from raycascade.engine.cluster import Cluster
+
+
+class OcclusionAudit:
+    def __init__(self, run: OcclusionRun, seal: OcclusionSeal, cluster: "Cluster") -> None:
+        seal.require_intact(run.store)
+        self._run, self._seal, self._cluster = run, seal, cluster
+        self._agents = Agents(run.store, seal.artifacts, seal.protocol)
+        self._store = Store(run.folder, f"audits/{seal.label}")
+        run.note_opened(seal)
+
+    @cached_property
+    def episodes(self) -> dict[str, Artifact]:
+        seal = self._seal
+
+        def play(name: str) -> bytes:
+            seeds, band = seal.episodes(name)
+            labels = seal.players(name, memoryless_choice(seal, self._run.store)["strongest"])
+            policies = {label: self._agents.policy(label) for label in labels}
+            played = play_on(self._cluster, policies, band, seeds, f"Episodes '{name}'")
+            return arrays_to_bytes(joined(played))
+
+        return {
+            f"episodes-{name}": self._store.ensure(
+                f"episodes-{name}", seal.digest, partial(play, name)
+            )
+            for name in seal.plan.episodes
+        }
+
+    @cached_property
+    def dreams(self) -> Artifact:
+        return self._store.ensure(DREAMS, self._seal.digest, self._dream)
+
+    def _dream(self) -> bytes:
+        from raycascade.engine.tasks import run_tasks
+
+        protocol, seeds = self._seal.protocol, self._seal.dream_seeds
+        runs = real_runs(band := protocol.band, as_array(seeds))
+        jobs = {REALITY: partial(watch_reality, runs, band)}
+        for label, (model, temperature, seed) in protocol.dreamers.items():
+            make = self._agents.dreamer(model, seed)
+            jobs[label] = partial(watch_dreams, make, runs, band, temperature, seeds.start)
+        watched: dict[str, Arrays] = {}
+        with track("Dreams", len(jobs), "models") as advance:
+            for label, counts in run_tasks(self._cluster, jobs.items()):
+                watched[label] = counts
+                advance(1)
+        return arrays_to_bytes(joined(watched))
+
+    @cached_property
+    def result(self) -> AuditEvent:
+        artifacts, software = self.episodes | {DREAMS: self.dreams}, occlusion_software()
+
+        def make() -> bytes:
+            stored = {name: self._store.arrays(each) for name, each in artifacts.items()}
+            lineage = {
+                "seal": self._seal.digest,
+                "artifacts": {name: each.model_dump() for name, each in artifacts.items()},
+                "software": software,
+            }
+            return json_bytes(analyse(self._seal, self._run.store, stored) | lineage)
+
+        artifact = self._store.ensure("result", digest(artifacts), make, "json")
+        event = self._run.note_audit(self._seal, artifact)
+        # Numbers that other code stored are handed out again only if this code agrees with them.
+        if self._run.result(event)["software"] != software:
+            replay_audit(self._run, event)
+        return event
+
+
+def replay_audit(run: OcclusionRun, event: AuditEvent) -> str:
+    """Simulate every episode again from its stored actions, and recompute every statistic."""
+    seal, result = run.seal(event.seal), run.result(event)
+    seal.require_intact(run.store)
+    stored = {name: run.store.arrays(run.artifact(event, name)) for name in result["artifacts"]}
+    found, count = [], 0
+    for name in seal.plan.episodes:
+        expected = reset(as_array(seal.episodes(name)[0]))
+        for key, starts in stored[f"episodes-{name}"].items():
+            if key.endswith(":start"):
+                count += len(starts)
+                # A heading's sine may differ in its last bit on another platform.
+                if starts.shape != expected.shape or not np.allclose(starts, expected, 0, 1e-15):
+                    found.append(f"episodes '{name}': {key} is not what the seal's seeds give")
+    found += changed_values(result, result | analyse(seal, run.store, stored))
+    require_no_difference(event.audit, found)
+    return f"{count:,} episodes"
