@@ -1,12 +1,17 @@
 """Parity with the installed gym-pusht."""
 
+import platform
+
 import numpy as np
 import psutil
 import pytest
 from gym_pusht.envs import PushTEnv
 
 from raycascade.sims import PushT
+from raycascade.sims.pusht import physics
 from raycascade.sims.pusht.view import crop as crop_into
+from raycascade.sims.requests import make_world
+from raycascade.sims.scenario import draw
 
 WORLD = PushT()
 NO_TARGETS = np.empty((0, 2))
@@ -139,3 +144,17 @@ def test_the_39_tasks():
     assert tasks.losses(consequence)[0, task, 0] == pytest.approx(expected)
     assert tasks.only(task).losses(consequence) == tasks.losses(consequence)[0, task]
     assert tasks.groups[task] == "orientation"
+
+
+@pytest.mark.parametrize("env", ["pusht", "pusht-contact", "pusht-loop"])
+def test_the_quick_solver_gives_pymunk_s_bits(env):
+    if not physics.quick_is_exact():
+        assert platform.machine() != "x86_64"
+        pytest.skip("pymunk was built with fused multiply-adds")
+    world, _ = make_world(env, {}, "test")
+    quick, own = world.simulator(), world.witness()
+    assert quick._control != own._control
+    starts, rows = draw(world, own, {"seed": np.arange(5000 // world.candidate_count)})
+    outcomes = own.rollout(starts, rows["actions"])
+    assert (outcomes[..., 2:] != starts.states[:, None, 2:]).any(axis=2).mean() > 0.3
+    assert quick.rollout(starts, rows["actions"]).tobytes() == outcomes.tobytes()

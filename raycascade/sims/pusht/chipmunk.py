@@ -56,6 +56,7 @@ def _bind(name: str, result: types.Type, *parameters: types.Type) -> Any:
 space_new = _bind("cpSpaceNew", _pointer)
 space_free = _bind("cpSpaceFree", _void, _pointer)
 space_set_damping = _bind("cpSpaceSetDamping", _void, _pointer, _real)
+space_set_bias = _bind("cpSpaceSetCollisionBias", _void, _pointer, _real)
 space_static_body = _bind("cpSpaceGetStaticBody", _pointer, _pointer)
 space_add_body = _bind("cpSpaceAddBody", _pointer, _pointer, _pointer)
 space_add_shape = _bind("cpSpaceAddShape", _pointer, _pointer, _pointer)

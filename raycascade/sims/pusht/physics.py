@@ -8,12 +8,14 @@ The order of the calls below decides the last bits of the result. Never use fast
 """
 
 import math
+from functools import cache
 
 import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.sims.pusht import chipmunk as cp
+from raycascade.sims.pusht import solver
 from raycascade.sims.pusht.geometry import (
     BLOCK_CENTRE,
     HIGH,
@@ -23,8 +25,9 @@ from raycascade.sims.pusht.geometry import (
     WALL_RADIUS,
     WALLS,
 )
+from raycascade.sims.pusht.layout import CENTRE, VELOCITY, set_vector, vector_at
+from raycascade.sims.pusht.solver import DT
 
-DT = 0.01
 STEPS_PER_ACTION = 10
 STIFFNESS, DAMPING = 100.0, 20.0
 
@@ -113,20 +116,21 @@ def read_state(scene: IntArray) -> tuple[float, float, float, float, float]:
 @njit(cache=True, inline="always")
 def _aim(body: int, actions: FloatArray, hold: int, reach: float, step: int) -> complex:
     """The target that is set at `step`. With a `reach`, an action is relative to the pusher."""
-    action = actions[step // (hold * STEPS_PER_ACTION)]
+    index = step // (hold * STEPS_PER_ACTION)
+    x, y = actions[index, 0], actions[index, 1]
     if reach == 0:
-        return complex(action[0], action[1])
+        return complex(x, y)
     position = cp.body_position(body)
-    return complex(position.real + reach * action[0], position.imag + reach * action[1])
+    return complex(position.real + reach * x, position.imag + reach * y)
 
 
 @njit(cache=True, inline="always")
 def _steer(body: int, target: complex) -> None:
     """One step of the PD controller."""
-    position, velocity = cp.body_position(body), cp.body_velocity(body)
+    position, velocity = vector_at(body + CENTRE), vector_at(body + VELOCITY)
     x = STIFFNESS * (target.real - position.real) + DAMPING * (0.0 - velocity.real)
     y = STIFFNESS * (target.imag - position.imag) + DAMPING * (0.0 - velocity.imag)
-    cp.body_set_velocity(body, complex(velocity.real + x * DT, velocity.imag + y * DT))
+    set_vector(body + VELOCITY, complex(velocity.real + x * DT, velocity.imag + y * DT))
 
 
 @njit(cache=True, inline="always")
@@ -153,7 +157,7 @@ def _touches_wall(origin: complex, rotation: complex) -> bool:
     return False
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _next_contact(
     scene: IntArray, actions: FloatArray, hold: int, reach: float, step: int, target: complex
 ) -> int:
@@ -175,15 +179,20 @@ def _next_contact(
             target = _aim(scout, actions, hold, reach, later)
         _steer(scout, target)
         cp.body_advance(scout, DT)
-        if _touches_block(cp.body_position(scout), origin, rotation):
+        if _touches_block(vector_at(scout + CENTRE), origin, rotation):
             return later
     return -1
 
 
 @njit(cache=True)
-def play(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
-    """Take each of `actions` (n, 2) `hold` times. The scene can then be read, not played."""
-    next_look, target = 0, 0j
+def play(scene: IntArray, actions: FloatArray, hold: int, reach: float, quick: bool) -> None:
+    """Take each of `actions` (n, 2) `hold` times. The scene can then be read, not played.
+
+    If `quick`, `solver` does the impulse iterations.
+    """
+    next_look, target, (rows, places) = 0, 0j, solver.workspace()
+    if quick:
+        solver.take_over(scene[SPACE])
     for step in range(len(actions) * hold * STEPS_PER_ACTION):
         if step == next_look:
             contact = _next_contact(scene, actions, hold, reach, step, target)
@@ -196,23 +205,35 @@ def play(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
             target = _aim(scene[PUSHER], actions, hold, reach, step)
         _steer(scene[PUSHER], target)
         cp.space_step(scene[SPACE], DT)
+        if quick:
+            solver.solve(scene[BLOCK], rows, places)
 
 
 @njit(cache=True, nogil=True)
 def final_states(
-    placements: FloatArray, actions: FloatArray, hold: int, reach: float
+    placements: FloatArray, actions: FloatArray, hold: int, reach: float, quick: bool
 ) -> FloatArray:
     """(n, 7), (n, candidates, length, 2) -> (n, candidates, 7): states and pusher velocities."""
     states = np.empty((actions.shape[0], actions.shape[1], 7))
     for i in range(actions.shape[0]):
         for candidate in range(actions.shape[1]):
             scene = reset(placements[i])
-            play(scene, actions[i, candidate], hold, reach)
+            play(scene, actions[i, candidate], hold, reach, quick)
             velocity = cp.body_velocity(scene[PUSHER])
             states[i, candidate, :5] = read_state(scene)
             states[i, candidate, 5:] = velocity.real, velocity.imag
             free(scene)
     return states
+
+
+@cache
+def quick_is_exact() -> bool:
+    """It is not if pymunk was compiled with fused multiply-adds, as is usual on ARM."""
+    placements = np.array([draw_placement(seed) for seed in range(16)])
+    through_block = 2 * placements[:, 2:4] - placements[:, :2]
+    actions = through_block.reshape(-1, 1, 1, 2)
+    ours, theirs = (final_states(placements, actions, 10, 0.0, quick) for quick in (True, False))
+    return ours.tobytes() == theirs.tobytes()
 
 
 @njit(cache=True)

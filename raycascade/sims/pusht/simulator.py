@@ -24,9 +24,12 @@ class PushTSimulator(Simulator):
     libraries = ("pymunk", "pygame")
 
     def __init__(self, world: PushT) -> None:
-        self._world = world
-        self._control = world.hold, REACH if world.control == "relative" else 0.0
+        self._world, reach = world, REACH if world.control == "relative" else 0.0
+        self._control = world.hold, reach, physics.quick_is_exact()
         self._painter = Painter()
+
+    def use_pymunk_solver(self) -> None:
+        self._control = *self._control[:2], False
 
     def checkpoint(self, seeds: IntArray) -> Starts:
         return self._starts(np.array([physics.draw_placement(seed) for seed in seeds.tolist()]))

@@ -96,6 +96,12 @@ class PushT(World):
 
         return PushTSimulator(self)
 
+    def witness(self) -> Simulator:
+        """The same, on pymunk's own solver."""
+        simulator: Any = self.simulator()
+        simulator.use_pymunk_solver()
+        return simulator
+
     def tasks(self) -> Tasks:
         return listed_tasks(self, GOAL_TASKS) if self.goals else paper_tasks()
 

@@ -1,0 +1,58 @@
+"""Where pymunk keeps its numbers, and reading and writing them from compiled code."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from pymunk._chipmunk_cffi import ffi
+
+# Of a pair of shapes that touch, and of one of its contact points.
+FIRST_BODY, SECOND_BODY, FIRST_NEXT, SECOND_NEXT, COUNT, CONTACTS, NORMAL = (
+    ffi.offsetof("struct cpArbiter", name)
+    for name in ("body_a", "body_b", "thread_a", "thread_b", "count", "contacts", "n")
+)
+FIRST_ARM, SECOND_ARM, MASS, IMPULSE = (
+    ffi.offsetof("struct cpContact", name) for name in ("r1", "r2", "nMass", "jnAcc")
+)
+CONTACT_SIZE = ffi.sizeof("struct cpContact")
+# pymunk does not describe a body or a space. These hold for 6.11, which `chipmunk` requires.
+INVERSE_MOMENT, CENTRE, VELOCITY, SPIN, BIAS_VELOCITY, BIAS_SPIN, PAIRS = (
+    40,
+    64,
+    80,
+    120,
+    192,
+    208,
+    232,
+)
+ITERATIONS = 0
+
+
+def _memory(kind: types.Type) -> tuple[Any, Any]:
+    """Functions that read and write a value of this type at an address."""
+
+    def pointer(context: Any, builder: Any, address: Any) -> Any:
+        return builder.inttoptr(address, ir.PointerType(context.get_value_type(kind)))
+
+    @intrinsic
+    def read(_: Any, address: types.Type) -> Any:
+        return kind(types.intp), lambda c, builder, _, given: builder.load(
+            pointer(c, builder, *given)
+        )
+
+    @intrinsic
+    def write(_: Any, address: types.Type, value: types.Type) -> Any:
+        def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+            builder.store(given[1], pointer(context, builder, given[0]))
+            return context.get_dummy_value()
+
+        return types.void(types.intp, kind), emit
+
+    return read, write
+
+
+real_at, set_real = _memory(types.float64)
+vector_at, set_vector = _memory(types.complex128)
+int_at, set_int = _memory(types.intc)
+address_at, _ = _memory(types.intp)
