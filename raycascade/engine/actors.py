@@ -14,6 +14,7 @@ from raycascade.banks import production
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import Shard, from_parquet
 from raycascade.engine.parcel import Parcel
+from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import EncoderSpec
 from raycascade.sims.world import World, simulator_of
 from raycascade.software import software
@@ -55,10 +56,8 @@ class EncoderActor(_Actor):
         self._spec, self._weights, self._device = spec, weights, device
 
     def load(self) -> None:
-        from raycascade.models.encoder import Encoder  # No other actor pays for timm.
-
         self._encoder = Encoder(self._spec, self._weights.open(), self._device)
-        self._software = software(*Encoder.libraries) | {DEVICE_KEY: self._device}
+        self._software = software(*self._encoder.libraries) | {DEVICE_KEY: self._device}
 
     def shard(self, draft: Parcel) -> Shard:
         return production.pack(production.encode(draft.open(), self._encoder, self._software))

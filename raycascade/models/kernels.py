@@ -122,6 +122,15 @@ def _layer(
         column += VECTORS * LANES if wide else LANES
 
 
+@njit(cache=True, inline="always", error_model="numpy")
+def gelu_of(value: np.float32) -> np.float32:
+    x = min(max(value, -_REACH), _REACH)
+    s = x * x
+    above = ((((_P[0] * s + _P[1]) * s + _P[2]) * s + _P[3]) * s + _P[4]) * s + _P[5]
+    below = (((_Q[0] * s + _Q[1]) * s + _Q[2]) * s + _Q[3]) * s + _Q[4]
+    return value * (np.float32(0.5) + x * above / below)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _activate(values: FloatArray, gelu: bool) -> None:
     if not gelu:
@@ -129,11 +138,7 @@ def _activate(values: FloatArray, gelu: bool) -> None:
             values[i] = max(values[i], np.float32(0))
         return
     for i in range(len(values)):
-        x = min(max(values[i], -_REACH), _REACH)
-        s = x * x
-        above = ((((_P[0] * s + _P[1]) * s + _P[2]) * s + _P[3]) * s + _P[4]) * s + _P[5]
-        below = (((_Q[0] * s + _Q[1]) * s + _Q[2]) * s + _Q[3]) * s + _Q[4]
-        values[i] *= np.float32(0.5) + x * above / below
+        values[i] = gelu_of(values[i])
 
 
 @njit(cache=True, nogil=True)

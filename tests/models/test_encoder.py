@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import timm
@@ -6,7 +8,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from raycascade.errors import RaycascadeError
-from raycascade.models import encoder
+from raycascade.models import encoder, timm_encoder
 from raycascade.models.encoder_spec import DINOV2, EncoderSpec, load_weights
 from raycascade.sims import PushT
 
@@ -34,12 +36,21 @@ def make(weights, precision):
 
 
 @pytest.mark.parametrize(
-    ("precision", "fused", "tolerance"),
-    [("float32", True, 0.01), ("float32", False, 0.01), ("bfloat16", True, 0.1)],
+    ("precision", "way", "tolerance"),
+    [
+        ("float32", "fused", 0.01),
+        ("float32", "plain", 0.01),
+        ("bfloat16", "fused", 0.1),
+        ("bfloat16", "compiled", 0.04),
+    ],
 )
-def test_features_match_timm(weights, views, reference, monkeypatch, precision, fused, tolerance):
-    if not fused:
-        monkeypatch.setattr(encoder, "can_fuse", lambda _: False)
+def test_features_match_timm(weights, views, reference, monkeypatch, precision, way, tolerance):
+    if way != "compiled":
+        monkeypatch.setattr(encoder, "is_compiled", lambda *_: False)
+    elif not encoder.is_compiled(weights.spec(precision), "cpu"):
+        pytest.skip("needs AVX-512 bfloat16")
+    if way == "plain":
+        monkeypatch.setattr(timm_encoder, "can_fuse", lambda _: False)
     features = make(weights, precision)(views)
     assert (features.shape, features.dtype) == ((6, 16, 384), np.float32)
     # Against the differences between frames, since all frames are mostly alike.
@@ -50,6 +61,8 @@ def test_features_match_timm(weights, views, reference, monkeypatch, precision, 
 def test_a_frame_s_features_do_not_depend_on_its_batch(weights, views):
     encode = make(weights, "bfloat16")
     assert np.array_equal(encode(views[::-1][:4].copy())[::-1], encode(views)[2:])
+    with ThreadPoolExecutor(3) as threads:
+        assert np.array_equal(list(threads.map(encode, views)), encode(views))
 
 
 def test_a_local_weights_file_has_the_same_identity(weights, tmp_path):
