@@ -4,7 +4,7 @@ import platform
 from llvmlite.binding import get_host_cpu_name
 
 from raycascade.models.hardware import cuda_is_usable
-from tools.benchmarks import banks, inference, own, scale
+from tools.benchmarks import banks, features, inference, own, paddle, scale
 from tools.benchmarks.harness import CORES, build_rate
 
 PARTS = {
@@ -12,6 +12,8 @@ PARTS = {
     for part in (
         banks.physics,
         banks.encoder,
+        paddle.paddle,
+        features.features,
         banks.bullet,
         own.candidates,
         own.gymnasium,

@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from raycascade.models.encoder import Encoder
+from raycascade.models.encoder_spec import load_weights
 from raycascade.models.hardware import best_precision, cuda_is_usable
 from raycascade.sims import PushT
 from tools.benchmarks import bullet_peer, peers
@@ -24,8 +26,8 @@ from tools.benchmarks.harness import (
 ENCODER_FLOPS = 2 * (12 * 257 * (12 * 384**2 + 2 * 257 * 384) + 256 * 588 * 384)
 
 
-def simulator_rate(first_seed: int, states: int) -> float:
-    simulator = PushT().simulator()
+def simulator_rate(first_seed: int, states: int, witness: bool = False) -> float:
+    simulator = PushT().witness() if witness else PushT().simulator()
 
     def run(count: int) -> None:
         starts = simulator.checkpoint(first_seed + np.arange(count))
@@ -46,6 +48,18 @@ def matmul_frame_rate(_: int, precision: str) -> float:
     multiply = partial(onednn._linear_pointwise, x, packed, None, "none", [], "")
     typical = statistics.median(seconds(multiply) for _ in range(1000))
     return 2 * x.numel() * len(weight) / typical / ENCODER_FLOPS
+
+
+def encoder_rate(first_seed: int, precision: str) -> float:
+    """Frames per second of the encoder alone, resizing included."""
+    weights, simulator = load_weights(None), PushT().simulator()
+    encode, starts = (
+        Encoder(weights.spec(precision), weights.data),
+        simulator.checkpoint(first_seed + np.arange(150)),
+    )
+    views = simulator.observe(starts, np.empty((150, 1, 0, 2)))
+    encode(views[:2])
+    return len(views) / seconds(partial(encode, views))
 
 
 def _script_rates(rate: Callable[..., float], seed: int) -> dict[str, float]:
@@ -87,6 +101,8 @@ def encoder() -> None:
     for precision in script:
         ceiling = total_rate(matmul_frame_rate, CORES, seed, precision)
         show(f"matrix-multiply ceiling, {precision}", f"{ceiling:.1f}")
+        alone = total_rate(encoder_rate, CORES, seed, precision)
+        show(f"the encoder alone, {precision}", f"{alone:.1f}  ({alone / ceiling:.0%} of ceiling)")
         for states in (400, 4000):
             ours = build_rate(states, "--precision", precision, "--gpus", "0")
             show(

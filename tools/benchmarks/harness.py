@@ -5,9 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import suppress
+from threading import Thread
 
 import psutil
 
@@ -53,20 +54,30 @@ def build_rate(states: int, *options: str, cores: int = CORES) -> float:
 def build_usage(states: int, *options: str) -> tuple[float, int]:
     """Seconds and peak bytes."""
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        peak = peak_bytes(*_build_arguments(folder, states, *options))
-        return time.perf_counter() - started, peak
+        return usage([*COMMAND, *_build_arguments(folder, states, *options)])[:2]
 
 
 def peak_bytes(*arguments: object) -> int:
-    """The peak proportional set size of a command and all its descendants (Linux)."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    root, peak = psutil.Popen([*COMMAND, *map(str, arguments)], **quiet), 0
-    while root.poll() is None:
-        with suppress(psutil.Error):
-            family = [root, *root.children(recursive=True)]
-            peak = max(peak, sum(process.memory_full_info().pss for process in family))
-        time.sleep(0.25)
-    if root.returncode:
-        raise RuntimeError(f"{arguments} failed with status {root.returncode}")
-    return peak
+    return usage([*COMMAND, *arguments])[1]
+
+
+def usage(
+    command: Sequence[object], beside: Sequence[psutil.Process] = (), **options: object
+) -> tuple[float, int, str]:
+    """Seconds, peak bytes and stdout.
+
+    Bytes are the proportional set size of it, those `beside` it and all descendants (Linux).
+    """
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        started, peak = time.perf_counter(), 0
+        root = subprocess.Popen([*map(str, command)], stdout=out, stderr=errors, **options)
+        ended, roots = Future(), [psutil.Process(root.pid), *beside]
+        Thread(target=lambda: (root.wait(), ended.set_result(time.perf_counter()))).start()
+        while wait([ended], min(1, 0.1 + (time.perf_counter() - started) / 10)).not_done:
+            with suppress(psutil.Error):
+                family = [each for top in roots for each in (top, *top.children(recursive=True))]
+                peak = max(peak, sum(process.memory_full_info().pss for process in family))
+        out.seek(0), errors.seek(0)
+        if root.returncode:
+            raise RuntimeError(f"{command} failed:\n{out.read()}{errors.read()}")
+        return ended.result() - started, peak, out.read()

@@ -14,7 +14,7 @@ from raycascade.stats.bootstrap import Interval, Resampler, in_threads
 from tools.benchmarks.harness import CORES, command_seconds, peak_bytes, seconds, show
 
 
-def _scipy_seconds(columns: np.ndarray, draws: int) -> float:
+def scipy_seconds(columns: np.ndarray, draws: int) -> float:
     """scipy at its best: one vectorised call for the family, at its fastest batch size."""
     options = {"axis": -1, "method": "percentile", "rng": 0}
     call = partial(scipy.stats.bootstrap, (columns,), np.mean, **options)
@@ -44,7 +44,7 @@ def bootstrap() -> None:
     for clusters in (1600, 100_000):
         for family in (1, 5):
             columns = rng.normal(size=(family, clusters))
-            peer = _scipy_seconds(columns, draws)
+            peer = scipy_seconds(columns, draws)
             one, ours = (_our_seconds(columns, draws, way) for way in (_one_thread, in_threads))
             show(
                 f"{clusters:,} clusters, {family} comparisons",
