@@ -3,12 +3,14 @@
 import ctypes
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import psutil
+import pytest
 from click.testing import CliRunner
 
 from raycascade.banks import production
@@ -131,3 +133,24 @@ def started(*arguments, **options):
         if process.poll() is None:
             process.kill()
         process.wait()
+
+
+@contextmanager
+def browsing(path):
+    """A page in a narrow browser. It must ask for no other file, and log nothing."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+
+    from playwright.sync_api import sync_playwright  # A GPU host may lack it.
+
+    requests, messages = [], []
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: messages.append(message.text))
+        page.goto(f"file://{path}")
+        yield page
+    assert [url for url in requests if not url.startswith("data:")] == [f"file://{path}"]
+    assert messages == []

@@ -20,7 +20,7 @@ EPISODES_AT_ONCE = 256
 
 
 class Controller:
-    """Plays a batch of episodes in step. Any object with `act` will do: this adds the defaults."""
+    """Plays a batch of episodes in step."""
 
     privileged = False
     """If so, `act` gets true states of shape (episodes, 7) in place of frames."""

@@ -66,7 +66,7 @@ def _watch(
     last_real = render(states_of(runs)[:, WARM_FRAMES - 1], band)
     for first, run in zip(last_real, codes, strict=True):
         frames = np.concatenate([first[None], pictures(run)])
-        above, beneath = ball_in_rows(frames, 0, edge), ball_in_rows(frames, edge, FRAME_SIZE)
+        above, beneath = (ball_in_rows(frames, *r, True) for r in ((0, edge), (edge, FRAME_SIZE)))
         area, _, moment = (above + beneath)[1:].T
         present, below = area > BALL_PIXELS / 2, beneath[:, 0] > BALL_PIXELS / 2
         heights = moment[present] / area[present]

@@ -1,5 +1,6 @@
 """Policies that learn nothing: the published references, and stronger ones."""
 
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
@@ -72,26 +73,29 @@ class Sticky(Controller):
         return np.where(chases, toward(states[:, X] - states[:, PADDLE]), actions)
 
 
+@dataclass
 class PixelRule(Controller):
-    """Chases ball-coloured pixels. With none in view it heads for the centre, or `waits`."""
+    """Chases the ball-coloured pixels beneath the band, and otherwise heads for the centre."""
 
-    def __init__(
-        self,
-        band: Band,
-        seeds: IntArray,
-        anywhere: bool = False,
-        waits: bool = False,
-        dead_zone: float = DEAD_ZONE,
-    ) -> None:
-        self._first_row = 0 if anywhere else first_row_beneath(band)
-        self._waits, self._dead_zone = waits, dead_zone
+    band: Band
+    seeds: IntArray
+    trigger: float = 0.5
+    """The pixels' worth of ball that it reacts to."""
+    follows: float = 0
+    """How far from its resting place it goes toward a ball above the band."""
+    waits: bool = False
+    """Whether it rests where it is."""
+    dead_zone: float = DEAD_ZONE
 
     def act(self, frames: Images) -> IntArray:
-        area, moment, _ = ball_in_rows(frames, self._first_row, FRAME_SIZE).T
-        paddle = _paddle_in(frames)
-        idle = paddle if self._waits else CENTRE
-        target = np.where(area >= 0.5, moment / np.maximum(area, 0.5), idle)
-        return toward(target - paddle, self._dead_zone)
+        edge, paddle = first_row_beneath(self.band), _paddle_in(frames)
+        target = paddle if self.waits else CENTRE
+        for rows, share in ((0, edge), self.follows), ((edge, FRAME_SIZE), 1):
+            if share:
+                area, moment, _ = ball_in_rows(frames, *rows, False).T
+                ball = moment / np.maximum(area, self.trigger)
+                target = np.where(area >= self.trigger, target + share * (ball - target), target)
+        return toward(target - paddle, self.dead_zone)
 
 
 def _paddle_in(frames: Images) -> FloatArray:
@@ -130,15 +134,16 @@ REFERENCES: dict[str, MakeController] = {
 PRIVILEGED = ("oracle", "wait_and_see", "ideal_memory")
 """Those whose actions depend on the true state."""
 
-# Rivals for the strongest memoryless policy. A dead zone of half a step is the least that rests.
+_FOLLOWING = {"": 0.0, "_halfway": 0.5, "_anywhere": 1.0}
+# Half a step is the least dead zone in which the paddle comes to rest.
+_DEAD_ZONES = {"": DEAD_ZONE, "_tight": PADDLE_SPEED / 2}
 RULES: dict[str, MakeController] = {
-    "memoryless" + "_anywhere" * anywhere + "_waiting" * waits + "_tight" * tight: partial(
-        PixelRule,
-        anywhere=anywhere,
-        waits=waits,
-        dead_zone=PADDLE_SPEED / 2 if tight else DEAD_ZONE,
+    f"sliver{looks}{'_waiting' * waits}{aims}": partial(
+        PixelRule, trigger=1e-3, follows=_FOLLOWING[looks], waits=waits, dead_zone=_DEAD_ZONES[aims]
     )
-    for anywhere, waits, tight in product((False, True), repeat=3)
-} | {name: REFERENCES[name] for name in ("wait_and_see", "stay")}
+    for looks, waits, aims in product(_FOLLOWING, (False, True), _DEAD_ZONES)
+    if not (waits and looks == "_halfway")
+} | {name: REFERENCES[name] for name in ("memoryless", "wait_and_see", "stay")}
+"""Rivals for the title of strongest memoryless policy. A `sliver` rule reacts to any trace."""
 
 COLLECTORS: dict[str, MakeController] = {"sticky": Sticky, "mix": partial(Sticky, chasing=0.5)}

@@ -23,6 +23,8 @@ from raycascade.studies.occlusion.seal import OcclusionRun
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
 
+OnRay = tuple[OcclusionRun, "Cluster"]
+
 
 def _play_here(
     policies: Mapping[str, MakeController], band: Band, seeds: range
@@ -35,8 +37,12 @@ def _play_here(
     return played
 
 
-def _strongest_rule(band: Band) -> str:
-    played = _play_here(RULES, band, OcclusionProtocol().used_seeds["development"])
+def _strongest(band: Band, learned: Mapping[str, MakeController], run: OnRay | None) -> str:
+    """Of the rules and a run's memoryless controllers, on development episodes."""
+    seeds = OcclusionProtocol().used_seeds["development"]
+    played = _play_here(RULES, band, seeds)
+    if run and learned:
+        played |= play_on(run[1], learned, band, seeds, "Memoryless controllers")
     return max(played, key=lambda name: contact_share(played[name], band))
 
 
@@ -48,7 +54,7 @@ def evaluate_controllers(
     own: Mapping[str, Controller],
     band: Band,
     seeds: range,
-    run: tuple[OcclusionRun, "Cluster"] | None,
+    run: OnRay | None,
 ) -> Result:
     """A run's controllers play on its cluster, and all others in this process."""
     trained: dict[str, MakeController] = {}
@@ -65,11 +71,11 @@ def evaluate_controllers(
         facts = {"seal": seal.digest, "controllers": protocol.described_controllers}
     if taken := own.keys() & {*REFERENCES, *RULES, *trained, *facts.get("controllers", ())}:
         raise RaycascadeError(f"The name '{min(taken)}' is taken. Give yours a label=NAME.")
+    played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
     if claimants and not rival:
-        rival = _strongest_rule(band)
+        rival = _strongest(band, {k: v for k, v in trained.items() if k not in claimants}, run)
 
     policies = REFERENCES | ({rival: RULES[rival]} if rival in RULES else {})
-    played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
     played = _play_here(policies, band, seeds) | played
     pools: Any = {}
     if run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Self
 
 from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
@@ -42,6 +43,12 @@ class Seal(Sealed):
     tasks_digest: Sha256
     encoder: EncoderSpec | None
     development_banks: dict[Name, BankReference]
+
+    @classmethod
+    def parse(cls, data: Any, source: object) -> Self:
+        if isinstance(protocol := data.get("protocol"), dict) and "kind" in protocol:
+            raise RaycascadeError(f"{source} seals an occlusion study, which has no banks.")
+        return super().parse(data, source)
 
     def open(self, store: Store) -> Fitted:
         """The sealed artifacts, having checked that none of them has changed."""

@@ -22,7 +22,9 @@ def reconstruction(weights: Arrays, episodes: Arrays, band: Band) -> dict[str, A
         mean, log_variance = network.posteriors(frames).swapaxes(0, 1)
         copies = network.pictures(mean)
         errors.append(np.square((copies.astype(np.float32) - frames) / 255).mean(axis=(1, 2, 3)))
-        balls.append(np.stack([ball_in_rows(each, 0, FRAME_SIZE) for each in (frames, copies)], 1))
+        balls.append(
+            np.stack([ball_in_rows(each, 0, FRAME_SIZE, False) for each in (frames, copies)], 1)
+        )
         nats.append((mean**2 + np.exp(log_variance) - 1 - log_variance).sum(axis=1) / 2)
     sums = np.concatenate(balls)
     sums = sums[sums[:, 0, 0] > BALL_PIXELS / 2]

@@ -17,14 +17,17 @@ from raycascade.control.tracker.motion import (
     FEATURES,
     FLOOR,
     HEIGHT,
+    LEFT,
     MOVES,
     PADDLE,
     REACH,
+    RIGHT,
     SIGHTINGS,
     SPEED,
     SPEED_VARIANCE,
     SPIN,
     STATE,
+    TOP,
     VX,
     VY,
     X,
@@ -41,6 +44,7 @@ from raycascade.control.tracker.sight import (
 from raycascade.errors import RaycascadeError
 
 _EARLY_FRAMES, _SOURCES, _HORIZON, _DREAM_STEPS = 12, 2000, 100, 200
+_GLIMPSE = 0.02
 _SETTLED, _WRONG = 0.02**2, 0.1
 """The variance of a velocity that is known, and the error past which a forecast is just wrong."""
 
@@ -57,7 +61,9 @@ def fit_tracker(frames: Images, actions: IntArray, seed: int) -> Arrays:
     is_known = (sightings[..., SHOWING] > 0) & (tracked[..., SPEED_VARIANCE] < _SETTLED)
     sources = rng.permutation(np.argwhere(is_known & (tracked[..., VY] < 0)))[:_SOURCES]
     if len(sources) < _SOURCES // 10:
-        raise RaycascadeError("The frames show too little of the ball. Use more episodes.")
+        raise RaycascadeError(
+            "The frames show too little of the ball. Use more episodes, or a narrower band."
+        )
 
     def with_catch(units: FloatArray) -> FloatArray:
         height, reach, spin = units * (2 * laws[SPEED], 4 * laws[SPEED], 0.5)
@@ -84,6 +90,7 @@ def _beginnings(laws: FloatArray, sightings: FloatArray) -> FloatArray:
     early = _tracked(backwards, sightings[:, ::-1].copy())[:, -_EARLY_FRAMES:]
     states = early[early[..., SIGHTINGS] > 1][:, : len(STATE)]
     states[:, [VX, VY]] *= -1
+    states[:, [X, Y]] = states[:, [X, Y]].clip(laws[[LEFT, FLOOR]], laws[[RIGHT, TOP]])
     return states
 
 
@@ -93,7 +100,13 @@ def _measured_laws(sightings: FloatArray, actions: IntArray) -> FloatArray:
     steps = np.diff(sightings[..., SEEN_X : SEEN_Y + 1], axis=1)[clear[:, 1:] & clear[:, :-1]]
     if not len(steps):
         raise RaycascadeError("The frames never show the whole ball. Is the band too tall?")
-    xs, ys = sightings[sightings[..., SHOWING] > 0.1][:, SEEN_X : SEEN_Y + 1].T
+    xs = sightings[sightings[..., SHOWING] > 0.1][:, SEEN_X]
+    shares, ys = sightings[sightings[..., SHOWING] > _GLIMPSE][:, [SHOWING, SEEN_Y]].T
+    # At a wall the ball turns in view. At the band's edge it fades.
+    if min(shares[ys.argmin()], shares[ys.argmax()]) < 2 * _GLIMPSE:
+        raise RaycascadeError(
+            "The band hides the floor or the ceiling, so no tracker can learn it."
+        )
     paddle = sightings[..., SEEN_PADDLE]
     ends = [end for each in (xs, ys, paddle) for end in np.quantile(each, [2e-4, 1 - 2e-4])]
     moves = [np.median(np.diff(paddle)[actions == each]) for each in range(actions.max() + 1)]
@@ -143,7 +156,7 @@ def _closeness(
     for start in starts:
         state, belief = start.copy(), np.zeros(BELIEF_SIZE)
         for _ in range(_DREAM_STEPS):
-            sighting[SHOWING] = showing[int(state[Y] * len(showing))]
+            sighting[SHOWING] = showing[min(max(int(state[Y] * len(showing)), 0), len(showing) - 1)]
             sighting[SEEN_X], sighting[SEEN_Y], sighting[SEEN_PADDLE] = (
                 state[X],
                 state[Y],

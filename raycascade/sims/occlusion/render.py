@@ -109,16 +109,20 @@ def _draw(states: FloatArray, cover: FloatArray, frames: Images) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def ball_in_rows(frames: Images, first: int, stop: int) -> FloatArray:
-    """For each frame: the pixels' worth of ball colour in these rows, and its sums of x and y."""
+def ball_in_rows(frames: Images, first: int, stop: int, sharp: bool) -> FloatArray:
+    """For each frame: the pixels' worth of ball colour in these rows, and its sums of x and y.
+
+    If `sharp`, a pixel counts wholly or not at all, so that a faint haze is no ball.
+    """
     found = np.zeros((len(frames), 3))
-    floor, scale = int(_REDNESS[0]), _REDNESS[1] - _REDNESS[0]
+    floor, scale = int(_REDNESS[0]), int(_REDNESS[1] - _REDNESS[0])
     for index in range(len(frames)):
         for row in range(first, stop):
             pixels, mass, moment = frames[index, row].reshape(-1), 0, 0
             for column in range(FRAME_SIZE):
                 red: Any = np.int32(pixels[3 * column]) - np.int32(pixels[3 * column + 2]) - floor
-                mass, moment = mass + max(red, 0), moment + max(red, 0) * column
+                red = (2 * red > scale) * scale if sharp else max(red, 0)
+                mass, moment = mass + red, moment + red * column
             found[index, 0] += mass / scale
             found[index, 1] += (moment + mass / 2) / scale / FRAME_SIZE
             found[index, 2] += mass / scale * (1 - (row + 0.5) / FRAME_SIZE)

@@ -5,9 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
+from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Simulator, Starts, require_action_shape
 from raycascade.sims.occlusion import physics
-from raycascade.sims.occlusion.geometry import PADDLE, PADDLE_VELOCITY
+from raycascade.sims.occlusion.geometry import (
+    HIGH,
+    LOW,
+    PADDLE,
+    PADDLE_VELOCITY,
+    SPEED,
+    STATE_SIZE,
+    VX,
+    VY,
+    X,
+    Y,
+)
 from raycascade.sims.occlusion.render import render
 from raycascade.sims.occlusion.world import Occlusion
 
@@ -17,10 +29,21 @@ class OcclusionSimulator(Simulator):
         self._world = world
 
     def checkpoint(self, seeds: IntArray) -> Starts:
-        return self.place(physics.reset(seeds))
+        return Starts(states := physics.reset(seeds), states)
 
     def place(self, states: FloatArray) -> Starts:
-        return Starts(states, states)
+        if states.shape[1] in (PADDLE + 1, STATE_SIZE):
+            states = np.pad(states, [(0, 0), (0, STATE_SIZE - states.shape[1])])
+            places, speeds = states[:, [X, Y, PADDLE]], np.hypot(states[:, VX], states[:, VY])
+            # With room for a file that was saved in float32.
+            if (abs(places - 0.5) < HIGH - 0.5 + 1e-6).all() and (
+                abs(speeds / SPEED - 1) < 0.01
+            ).all():
+                return Starts(states, states)
+        raise RaycascadeError(
+            f"A paddle state is the ball's x, y, vx and vy, and the paddle's x. Positions lie from "
+            f"{LOW} to {HIGH}, and the ball's speed is {SPEED}."
+        )
 
     def candidates(self, starts: Starts) -> FloatArray:
         return self._world.own_candidates(starts.states)
@@ -31,7 +54,7 @@ class OcclusionSimulator(Simulator):
         return physics.outcomes(states, moves)
 
     def advance(self, starts: Starts, actions: FloatArray) -> Starts:
-        return self.place(self.rollout(starts, actions[:, None])[:, 0])
+        return Starts(states := self.rollout(starts, actions[:, None])[:, 0], states)
 
     def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
         return self.rollout(starts, actions)[..., [PADDLE, PADDLE_VELOCITY], None]
