@@ -3,6 +3,8 @@
 import difflib
 import hashlib
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self, get_args
 
@@ -10,14 +12,24 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from raycascade.errors import RaycascadeError
-from raycascade.storage.files import Location, write_atomically
+from raycascade.storage.files import Location, read_limited, write_atomically
 
 FORMAT_VERSION = 1
+MAX_JSON_BYTES = 250 * 10**6  # The manifest of a bank with the most shards takes 160 MB.
 
 # Names become folders, so they are kept to what every file system tells apart.
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
 Seed = Annotated[int, Field(ge=0, lt=2**62)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Corruption(RaycascadeError):
+    """A stored file is not what was written."""
+
+
+def printable(text: str) -> str:
+    """With its control characters spelt out, so that a terminal shows them and obeys none."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def unless_set(default: Any) -> Any:
@@ -47,11 +59,22 @@ def json_bytes(value: object) -> bytes:
     return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
 
 
-def read_json(path: Location) -> Any:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r:.60} is given twice")
+    return table
+
+
+def _parse_json(data: bytes, source: object) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise RaycascadeError(f"{path} is not valid JSON: {error}") from None
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise Corruption(f"{source} is not valid JSON: {error}") from None
+
+
+def read_json(path: Location) -> Any:
+    return _parse_json(read_limited(path, MAX_JSON_BYTES), path)
 
 
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -69,7 +92,11 @@ class Record(BaseModel):
     @classmethod
     def strictly(cls, data: object) -> Self:
         """Strict JSON rules keep `true` and "12" from passing as numbers."""
-        return cls.model_validate_json(json.dumps(data, default=to_jsonable_python), strict=True)
+        try:
+            text = json.dumps(data, default=to_jsonable_python)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise RaycascadeError(f"expected plain text, numbers and tables: {error}") from None
+        return cls.model_validate_json(text, strict=True)
 
     @classmethod
     def parse(cls, data: object, source: object) -> Self:
@@ -79,8 +106,8 @@ class Record(BaseModel):
         except RaycascadeError as error:  # From a record that a validator parsed.
             raise RaycascadeError(f"{source}: {error}") from None
         except ValidationError as error:
-            problems = [cls._explain(problem) for problem in error.errors()]
-            raise RaycascadeError(f"{source}: " + "; ".join(problems[:5])) from None
+            problems = [cls._explain(problem) for problem in error.errors()[:5]]
+            raise RaycascadeError(f"{source}: " + printable("; ".join(problems))) from None
 
     @classmethod
     def part_of(cls, whole: "Record") -> Self:
@@ -130,9 +157,13 @@ class Document(Record):
 
     @classmethod
     def load(cls, path: Location) -> Self:
-        data = read_json(path)
+        return cls.from_bytes(read_limited(path, MAX_JSON_BYTES), path)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes, path: object) -> Self:
+        data = _parse_json(stored, path)
         version = data.get("format_version") if isinstance(data, dict) else None
-        if not isinstance(version, int):
+        if not isinstance(version, int) or version < 1:
             raise RaycascadeError(f"{path} is not a raycascade {cls.__name__.lower()}.")
         if version > FORMAT_VERSION:
             raise RaycascadeError(
@@ -141,5 +172,5 @@ class Document(Record):
             )
         # Hashing the file's own keys keeps old digests valid when a record gains a field.
         if data.get("digest") != digest({k: v for k, v in data.items() if k != "digest"}):
-            raise RaycascadeError(f"{path} was changed: its content does not match its digest.")
+            raise Corruption(f"{path} was changed: its content does not match its digest.")
         return cls.parse(data, path)

@@ -12,7 +12,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.evaluation.entrant import Entrant
 from raycascade.models.live.contract import Label, model_fields
 from raycascade.models.live.guest import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
-from raycascade.records import Record, arrays_digest, digest
+from raycascade.records import Record, arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks
 from raycascade.storage.files import Location, children, locate
 from raycascade.storage.npz import read_npz
@@ -82,10 +82,13 @@ def _checked(file: Location, arrays: Arrays, manifest: Manifest, tasks: Tasks) -
     if len(kinds) != 1 or not {"digest", "seed"} <= arrays.keys():
         raise RaycascadeError(
             f"{file} needs the queries' 'digest' and 'seed', and either 'consequences' or 'costs'. "
-            f"It has: {', '.join(arrays) or 'nothing'}."
+            f"It has: {printable(', '.join(arrays)) or 'nothing':.300}."
         )
     queries, of_tasks = queries_digest(manifest, tasks).split("-")
-    carried = {text.partition("-") for text in arrays["digest"].astype(str).ravel().tolist()}
+    try:
+        carried = {text.partition("-") for text in arrays["digest"].astype(str).ravel().tolist()}
+    except (TypeError, ValueError):
+        raise RaycascadeError(f"{file}: 'digest' must be the queries' own text.") from None
     if {each[0] for each in carried} != {queries}:
         raise RaycascadeError(
             f"{file} answers other starts, candidates or goals: its digest is not this bank's."

@@ -26,7 +26,7 @@ def read_starts(path: Path) -> Arrays:
     """The file's arrays under their columns' names."""
     arrays = read_npz(path)
     if unknown := set(arrays) - set(ARRAYS):
-        raise RaycascadeError(f"{path} has '{min(unknown)}'. Known: {', '.join(ARRAYS)}.")
+        raise RaycascadeError(f"{path} has {min(unknown)!r:.60}. Known: {', '.join(ARRAYS)}.")
     if ("seeds" in arrays) == ("starts" in arrays):
         raise RaycascadeError(f"{path} needs either 'starts' or 'seeds'.")
     columns = {}
@@ -54,11 +54,12 @@ def read_starts(path: Path) -> Arrays:
 
 
 def choice_for(given: Arrays) -> FromFile:
-    return FromFile(
-        sha256=arrays_digest(given),
-        steps=given["history"].shape[1] if "history" in given else 0,
-        expert="expert_actions" in given,
-    )
+    choice = {
+        "sha256": arrays_digest(given),
+        "steps": given["history"].shape[1] if "history" in given else 0,
+        "expert": "expert_actions" in given,
+    }
+    return FromFile.parse(choice, "The history in the file of starts")
 
 
 def require_fitting(world: World, given: Arrays) -> None:

@@ -1,5 +1,6 @@
 """Writes that a crash, a full disk or a second process cannot corrupt, here or in a store."""
 
+import io
 import os
 import secrets
 import sys
@@ -38,6 +39,41 @@ def locate(text: str) -> Location:
     if text.startswith("file://"):
         return Path(url2pathname(urlsplit(text).path))
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
+class TooLarge(RaycascadeError):
+    pass
+
+
+def require_size(what: object, size: int, limit: int) -> None:
+    if size > limit:
+        shown = f"{limit / 1e9:g} GB" if limit >= 1e9 else f"{limit / 1e6:g} MB"
+        raise TooLarge(f"{what} is over the limit of {shown}.")
+
+
+def read_limited(path: Location, limit: int) -> bytes:
+    """A file that has more than `limit` bytes is refused unread."""
+    if isinstance(path, RemotePath):
+        return path.read_bytes(lambda size: require_size(path, size, limit))
+    require_size(path, path.stat().st_size, limit)
+    with path.open("rb") as file:
+        data = file.read(-1 if path.is_file() else limit + 1)  # A pipe or a device has no size.
+    require_size(path, len(data), limit)
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_limited(path, limit)), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise RaycascadeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def leads_outside(path: Location, folder: Location) -> bool:
+    """Whether a symbolic link takes `path` out of `folder`."""
+    if isinstance(path, RemotePath) or isinstance(folder, RemotePath):
+        return False
+    return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 @contextmanager

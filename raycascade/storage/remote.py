@@ -121,9 +121,11 @@ class RemotePath:
         entries = self.store.call(lambda: self.entries(recursive=True), self)
         return [str(PurePosixPath(e.path).relative_to(self.key)) for e in entries if e.is_file]
 
-    def read_bytes(self) -> bytes:
+    def read_bytes(self, check_size: Callable[[int], None] | None = None) -> bytes:
         def get() -> bytes:
             with self.store.filesystem.open_input_file(str(self.key)) as file:
+                if check_size:
+                    check_size(file.size())
                 return file.read()
 
         return self.store.call(get, self)
