@@ -1,13 +1,22 @@
 """Reading a bank. Every shard is checked against its hash as it is read."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from raycascade.arrays import Arrays, concatenate, take
-from raycascade.banks.manifest import MANIFEST_NAME, Manifest, shard_file
+from raycascade.banks.layout import misfit
+from raycascade.banks.manifest import MANIFEST_NAME, MAX_SHARD_BYTES, Manifest, shard_file
 from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.errors import RaycascadeError
-from raycascade.records import digest, sha256
-from raycascade.storage.files import Location, children, overlapped
+from raycascade.records import Corruption, digest, printable, sha256
+from raycascade.storage.files import (
+    Location,
+    TooLarge,
+    children,
+    leads_outside,
+    overlapped,
+    read_limited,
+)
 
 
 def read_manifest(folder: Location) -> Manifest:
@@ -16,16 +25,22 @@ def read_manifest(folder: Location) -> Manifest:
     return Manifest.load(folder / MANIFEST_NAME)
 
 
-class DamagedShard(RaycascadeError):
+class DamagedShard(Corruption):
     """As opposed to one that cannot be reached just now."""
 
 
 def read_shard(folder: Location, index: int, expected_sha256: str) -> bytes:
     path = folder / shard_file(index)
+    if leads_outside(path, folder):
+        raise DamagedShard(f"shard that links out of its bank (copy it with cp -rL): {path}")
     try:
-        data = path.read_bytes()
-    except (FileNotFoundError, IsADirectoryError):
+        if isinstance(path, Path) and not path.is_file():  # Opening a pipe would wait for ever.
+            raise FileNotFoundError
+        data = read_limited(path, MAX_SHARD_BYTES)
+    except FileNotFoundError:
         raise DamagedShard(f"missing shard: {path}") from None
+    except TooLarge as error:
+        raise DamagedShard(f"changed shard: {error}") from None
     if sha256(data) != expected_sha256:
         raise DamagedShard(f"changed shard: {path}")
     return data
@@ -46,7 +61,10 @@ class Bank:
         return digest(self.manifest.outcome_digest, self.manifest.feature_digest)
 
     def shard_bytes(self, index: int) -> bytes:
-        return read_shard(self.folder, index, self.manifest.shards[index].sha256)
+        data = read_shard(self.folder, index, self.manifest.shards[index].sha256)
+        if problem := misfit(self.manifest, index, data):
+            raise DamagedShard(f"{problem} in shard: {self.folder / shard_file(index)}")
+        return data
 
     def shards(self, columns: Sequence[str] | None = None) -> Iterator[Arrays]:
         stored = overlapped(self.shard_bytes, range(self.manifest.shard_count))
@@ -62,14 +80,11 @@ class Bank:
     def problems(self) -> list[str]:
         """Every missing, changed or extra shard, and any digest that the rows do not give."""
         problems, sums = [], []
-        for index, data in enumerate(overlapped(self._inspect, range(self.manifest.shard_count))):
+        for data in overlapped(self._inspect, range(self.manifest.shard_count)):
             if isinstance(data, DamagedShard):
                 problems.append(str(data))
                 continue
-            rows = from_parquet(data)
-            sums.append(RowSums.of(rows))
-            if rows["seed"].tolist() != self.manifest.shard_seeds(index).tolist():
-                problems.append(f"wrong seeds in shard: {self.folder / shard_file(index)}")
+            sums.append(RowSums.of(from_parquet(data)))
         if not problems:
             problems += [
                 f"the rows do not give the manifest's {name}"
@@ -81,7 +96,7 @@ class Bank:
             # File managers leave hidden files, such as .DS_Store, that no Parquet reader picks up.
             hidden = path.name.startswith(".") and not path.name.endswith(".parquet")
             if path not in listed and not hidden:
-                problems.append(f"extra shard: {path}")
+                problems.append(f"extra shard: {printable(str(path))}")
         return problems
 
     def _inspect(self, index: int) -> bytes | DamagedShard:
@@ -92,4 +107,4 @@ class Bank:
 
     def require_intact(self) -> None:
         if problems := self.problems():
-            raise RaycascadeError("\n  ".join([f"{self.folder} is damaged:", *problems]))
+            raise Corruption("\n  ".join([f"{self.folder} is damaged:", *problems]))

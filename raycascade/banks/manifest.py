@@ -18,6 +18,7 @@ MAX_SHARDS = 1_000_000
 MAX_SHARD_STATES = 65_536
 MAX_SHARD_FRAMES = 1_024
 MAX_SHARD_VALUES = 50_000_000
+MAX_SHARD_BYTES = 2 * 10**9
 
 
 def frames_per_state(world: AnyWorld, encode: Encode) -> int:
@@ -108,6 +109,16 @@ class Manifest(Document, BankSpec):
         expected = [shard_file(index) for index in range(self.shard_count if self.complete else 0)]
         if [shard.file for shard in self.shards] != expected:
             raise ValueError(f"expected {len(expected)} shards, numbered from {shard_file(0)}")
+        for index, shard in enumerate(self.shards):
+            if shard.states != (
+                states := min(self.shard_size, self.states - index * self.shard_size)
+            ):
+                raise ValueError(
+                    f"{shard.file} should have {states:,} states, not {shard.states:,}"
+                )
+        has_features = self.complete and self.encode != "none"
+        if (bool(self.outcome_digest), bool(self.feature_digest)) != (self.complete, has_features):
+            raise ValueError("its digests do not go with 'complete' and 'encode'")
         return self
 
     @property

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from raycascade.arrays import Arrays, Bytes
-from raycascade.records import Record, Sha256, sha256
+from raycascade.records import Corruption, Record, Sha256, sha256
 
 # Every bank has the first four. Their order is part of the outcome digest.
 PHYSICAL_COLUMNS = (
@@ -19,6 +19,8 @@ PHYSICAL_COLUMNS = (
     *("history", "goal", "goal_actions", "episode_seed", "origin", "goal_origin", "expert_actions"),
 )
 FEATURE_COLUMNS = ("features", "future_features")
+UNREADABLE = (pa.ArrowException, OSError, ValueError)
+"""What pyarrow raises for bytes that are not whole Parquet."""
 
 
 def physical(rows: Arrays) -> Arrays:
@@ -32,12 +34,20 @@ def _to_arrow(array: NDArray[Any]) -> pa.Array:
     return column
 
 
+def item_layout(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType]:
+    """The shape of one row of a column, and the type of its numbers."""
+    shape = []
+    while pa.types.is_fixed_size_list(kind):
+        shape.append(kind.list_size)
+        kind = kind.value_type
+    return tuple(shape), kind
+
+
 def _from_arrow(column: pa.Array) -> NDArray[Any]:
-    shape = [len(column)]
-    while pa.types.is_fixed_size_list(column.type):
-        shape.append(column.type.list_size)
+    rows, (shape, _) = len(column), item_layout(column.type)
+    for _ in shape:
         column = column.flatten()
-    return column.to_numpy(zero_copy_only=False).reshape(shape)
+    return column.to_numpy(zero_copy_only=False).reshape(rows, *shape)
 
 
 def to_parquet(rows: Arrays) -> bytes:
@@ -50,8 +60,13 @@ def to_parquet(rows: Arrays) -> bytes:
 
 def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> Arrays:
     """Those of `columns` that it has, or all."""
-    table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-    return {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+        return {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
+    except MemoryError:
+        raise
+    except UNREADABLE as error:
+        raise Corruption(f"A stored Parquet file is damaged: {error}") from None
 
 
 def _sum_of_row_hashes(rows: Arrays, columns: Sequence[str]) -> int:
