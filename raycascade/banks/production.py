@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, Images, take
+from raycascade.banks.drift import simulation_software
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import Receipt, RowSums, Shard, physical, to_parquet
 from raycascade.errors import RaycascadeError
@@ -14,7 +15,6 @@ from raycascade.records import sha256
 from raycascade.sims.checker import replay_differences
 from raycascade.sims.contract import Simulator
 from raycascade.sims.scenario import draw
-from raycascade.software import software
 
 REPLAYED_SHARE = 0.01
 
@@ -52,7 +52,7 @@ def simulate(
         views["features"] = simulator.observe(starts, actions[:, :1, :0])[:, 0]
     if spec.encode == "all":
         views["future_features"] = simulator.observe(starts, actions)
-    return Draft(index, rows, views, count, software("pyarrow", *simulator.libraries))
+    return Draft(index, rows, views, count, simulation_software(simulator, "pyarrow"))
 
 
 def encode(draft: Draft, encoder: Callable[[Images], FloatArray], by: dict[str, str]) -> Draft:

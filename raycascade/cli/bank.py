@@ -1,6 +1,7 @@
 """raycascade bank build, show, verify and export."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -133,6 +134,7 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
     """Describe a bank."""
     from raycascade.banks.bank import Bank, read_manifest
     from raycascade.banks.writer import read_journal
+    from raycascade.records import printable
 
     manifest = read_manifest(folder)
     if preview:
@@ -156,7 +158,7 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
         if isinstance(value, dict):
             value = ", ".join(f"{name}={inner}" for name, inner in value.items())
         if value not in (None, ""):
-            click.echo(f"{key:<17}{value}")
+            click.echo(printable(f"{key:<17}{value}"))
 
 
 @bank.command()
@@ -164,10 +166,26 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
 @click.option("--replay", metavar="N|all", help="Also re-execute this many random states.")
 @options.cluster_options("address", "workers", "patience")
 def verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> None:
-    """Check every shard against the manifest, and optionally against the simulator."""
-    if replay not in (None, "all") and not (replay and replay.isdecimal() and int(replay)):
-        raise RaycascadeError(f"--replay takes a positive number or 'all', not '{replay}'.")
+    """Check every shard against the manifest, and optionally against the simulator.
 
+    The exit status is 3 for corruption, 4 for floating-point drift and 5 for a real mismatch.
+    """
+    if replay is not None and not re.fullmatch(r"all|0*[1-9]\d{0,17}", replay):
+        raise RaycascadeError(f"--replay takes a positive number or 'all', not {replay!r:.60}.")
+
+    from raycascade.banks.drift import Drift, Mismatch
+    from raycascade.records import Corruption
+
+    statuses = {Corruption: 3, Drift: 4, Mismatch: 5}
+    try:
+        _verify(folder, replay, request)
+    except (Corruption, Drift, Mismatch) as error:
+        click.ClickException(str(error)).show()
+        status = next(status for kind, status in statuses.items() if isinstance(error, kind))
+        click.get_current_context().exit(status)
+
+
+def _verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> None:
     from raycascade.banks.bank import Bank
 
     stored = Bank(folder)

@@ -23,16 +23,24 @@ def _unequal(a: FloatArray, b: FloatArray) -> list[list[int]]:
     return np.argwhere(a.view(np.uint64) != b.view(np.uint64)).tolist()
 
 
-def replay_differences(world: World, rows: Arrays) -> list[str]:
-    """Re-execute a bank's rows on a fresh simulator, with states and candidates in reverse order.
-
-    Returns one message for each seed that does not come out the same in every bit.
-    """
-    simulator, backwards = world.witness(), slice(None, None, -1)
+def replayed(world: World, simulator: Simulator, rows: Arrays) -> Arrays:
+    """A bank's rows, re-executed with states and candidates in reverse order."""
+    backwards = slice(None, None, -1)
     starts, again = draw(world, simulator, take(given_part(world, rows), backwards))
     again["outcomes"] = simulator.rollout(starts, again["actions"][:, ::-1])[:, ::-1]
+    return take(again, backwards)
+
+
+def replay_differences(world: World, rows: Arrays) -> list[str]:
+    return describe_differences(rows, replayed(world, world.witness(), rows))
+
+
+def describe_differences(rows: Arrays, again: Arrays) -> list[str]:
+    """One message for each seed that did not come out the same in every bit."""
     messages: dict[int, str] = {}
-    for column, values in take(again, backwards).items():
+    for column, values in again.items():
+        if column not in rows or rows[column].shape != values.shape:
+            raise RaycascadeError(f"The bank's '{column}' is missing, or is not of this world.")
         for row, *place in _unequal(stored := rows[column], values):
             messages.setdefault(
                 row,

@@ -10,6 +10,7 @@ import numpy as np
 
 from raycascade.arrays import Arrays, Bytes, concatenate, take
 from raycascade.banks.bank import Bank, read_shard
+from raycascade.banks.drift import Replay
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, ShardEntry, default_shard_size
 from raycascade.banks.shards import PHYSICAL_COLUMNS, Receipt, from_parquet
 from raycascade.banks.writer import (
@@ -174,20 +175,18 @@ def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
     count = min(count or total, total)
     work = max(1, bank.manifest.world.work)
     batch = REPLAY_BATCH / work
-    check = partial(replay_differences, bank.manifest.world)
+    check = partial(Replay.of, bank.manifest.world)
     jobs = ((len(rows["seed"]), partial(check, rows)) for rows in _sample(bank, count, batch))
     if count * work <= REPLAY_WITHOUT_RAY:
-        results: Iterator[tuple[int, list[str]]] = ((size, job()) for size, job in jobs)
+        results: Iterator[tuple[int, Replay]] = ((size, job()) for size, job in jobs)
     else:
         results = run_tasks(cluster, jobs)
-    found = []
+    whole = Replay()
     with track("Replay", count, "states") as advance:
-        for size, messages in results:
-            found += messages
+        for size, part in results:
+            whole.add(part)
             advance(size)
-    if found:
-        heading = f"{len(found):,} of {count:,} replayed states differ from {bank.folder}:"
-        raise RaycascadeError("\n  ".join([heading, *found[:10]]))
+    whole.require_identical(bank.manifest, bank.folder)
     return count
 
 
