@@ -4,6 +4,7 @@ import csv
 import difflib
 import io
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -14,11 +15,15 @@ import polars as pl
 import pyarrow.csv
 
 from raycascade.errors import RaycascadeError
+from raycascade.records import printable
+from raycascade.storage.files import read_text, require_size
 
 ROW = "\0row"
 """The column that numbers rows as their owner sees them."""
 
 MAX_FILE_BYTES = 2 * 10**9
+MAX_PARQUET_ROWS = 100_000_000
+MAX_TEXT_COLUMNS = 10_000
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 
@@ -59,13 +64,12 @@ def _from_memory(table: Any) -> pl.DataFrame:
 def _checked(path: Path) -> Path:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise RaycascadeError(f"{path} is a workbook. Save the sheet as CSV (UTF-8).")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise RaycascadeError(f"{path} is over the limit of {MAX_FILE_BYTES / 1e9:g} GB.")
+    require_size(path, path.stat().st_size, MAX_FILE_BYTES)
     return path
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold()
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int]:
@@ -80,7 +84,7 @@ def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int
         if not matches:
             close = difflib.get_close_matches(name, header, n=1)
             hint = f"Did you mean '{close[0]}'?" if close else f"It has: {', '.join(header):.300}"
-            raise RaycascadeError(f"The table has no column '{name}'. {hint}")
+            raise RaycascadeError(f"The table has no column '{name}'. {printable(hint)}")
         positions[name] = matches[0]
     return positions
 
@@ -94,16 +98,19 @@ def _selected(table: pl.LazyFrame, wanted: Sequence[str]) -> pl.DataFrame:
 
 def _read_parquet(path: Path, wanted: Sequence[str]) -> pl.DataFrame:
     try:
-        return _selected(pl.scan_parquet(path, glob=False), wanted)
-    except pl.exceptions.PolarsError as error:
+        table = pl.scan_parquet(path, glob=False)
+        # A small file can hold any number of equal rows. This count comes from its footer.
+        if table.select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
+            raise RaycascadeError(f"{path} is over the limit of {MAX_PARQUET_ROWS:,} rows.")
+        return _selected(table, wanted)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise RaycascadeError(f"{path} is not a readable Parquet file: {error}") from None
 
 
 def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise RaycascadeError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8).") from None
+    text = read_text(path, MAX_FILE_BYTES)
+    if not text or text.isspace():
+        raise RaycascadeError(f"{path} is empty.")
 
     # The header is the line, and the delimiter the one, that shows most of the named columns.
     names, top = set(map(_plain, wanted)), text.split("\n", HEADER_SEARCH_LINES)
@@ -113,6 +120,8 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
         for delimiter in DELIMITERS
     ]
     line, delimiter, header = max(readings, key=lambda r: len(names & set(map(_plain, r[2]))))
+    if len(header) > MAX_TEXT_COLUMNS:
+        raise RaycascadeError(f"{path} is over the limit of {MAX_TEXT_COLUMNS:,} columns.")
     positions = _positions(header, wanted)
     named = [index for index, name in enumerate(header) if name.strip()]
     for above, mark, row in readings:
@@ -156,15 +165,37 @@ def _read_cells(text: str, delimiter: str, width: int, first_row: int) -> pl.Dat
     except pyarrow.ArrowInvalid as error:
         reason = f"{ragged[0]}, but there are {width} columns" if ragged else f"Bad CSV: {error}"
         raise RaycascadeError(f"{reason:.200}.") from None
-    numbers = first_row + np.delete(np.arange(len(table) + len(blank)), blank)
+    if (rows := len(table) + len(blank)) <= text.count("\n"):
+        _require_closed_quotes(text, delimiter, first_row)
+    numbers = first_row + np.delete(np.arange(rows), blank)
     return pl.DataFrame(table).select(pl.all().str.strip_chars(), pl.Series(ROW, numbers))
+
+
+def _require_closed_quotes(text: str, delimiter: str, first_row: int) -> None:
+    """Where a cell spans lines. After a stray quote, pyarrow takes whole rows for one cell."""
+    row = first_row
+    try:
+        for _ in csv.reader(io.StringIO(text), delimiter=delimiter, strict=True):
+            row += 1
+    except csv.Error as error:
+        raise RaycascadeError(f"A quote in row {row} is not closed properly: {error}.") from None
+
+
+def as_labels(column: pl.Series) -> pl.Series:
+    """As text, in one form for what looks the same, so that a cluster cannot split in two."""
+    text = column.cast(pl.String).str.strip_chars()
+    return text.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
 
 
 def _labels(frame: pl.DataFrame, name: str) -> pl.Series:
     column = frame[name]
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
         raise RaycascadeError(f"Column '{name}' must hold names or numbers, not {column.dtype}.")
-    text = column.cast(pl.String).str.strip_chars()
+    text = as_labels(column)
+    if len(coded := frame.filter(text.str.contains(r"[\p{Cc}&&[^\t\r\n]]|[\u200b\ufeff]"))):
+        raise RaycascadeError(
+            f"Column '{name}' has invisible characters in {name_rows(coded, name)}."
+        )
     if len(gaps := frame.filter(text.fill_null("").str.contains(r"(?i)^(nan|#?n/a|<?na>?)?$"))):
         raise RaycascadeError(f"Column '{name}' has no label in {name_rows(gaps, name)}.")
     # Long seeds lose digits in a spreadsheet or a float column, and distinct clusters then merge.
