@@ -1,5 +1,6 @@
 """Reading study files, and completing the short forms in them."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import chdir
@@ -11,11 +12,13 @@ from raycascade.models.live.contract import ModelSpec
 from raycascade.routing.scoring import MODELS
 from raycascade.sims.requests import make_tasks, make_world
 from raycascade.sims.tasks import Task
+from raycascade.storage.files import read_text
 from raycascade.studies.config import Study
 from raycascade.studies.occlusion.config import OcclusionStudy
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_FILE_BYTES = 1_000_000
+_OCCLUSION_KEYS = OcclusionStudy.model_fields.keys() - Study.model_fields.keys()
 
 
 def study_path(study: str) -> Path:
@@ -28,25 +31,32 @@ def study_path(study: str) -> Path:
 
 
 def read_settings_text(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise RaycascadeError(f"{path} is over the {MAX_FILE_BYTES:,} bytes allowed for settings.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise RaycascadeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return read_text(path, MAX_FILE_BYTES)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_settings_text(path)
     try:
-        return tomllib.loads(read_settings_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise RaycascadeError(f"{path} is not valid TOML: {error}") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RaycascadeError(f"{path} is not valid TOML: {error}{_quoted(text, error)}") from None
+
+
+def _quoted(text: str, error: Exception) -> str:
+    """The line at fault, in which what an editor hides, such as a no-break space, is spelt out."""
+    found = re.search(r"\(at line (\d+),", str(error))
+    lines = text.split("\n")
+    return f": {lines[int(found[1]) - 1]!r:.100}" if found else ""
 
 
 def load_study(study: str) -> Study | OcclusionStudy:
     settings = _read_toml(path := study_path(study))
     if (kind := settings.get("kind", "cascade")) == "occlusion":
         return OcclusionStudy.parse(settings, path)
+    if "kind" not in settings and (own := settings.keys() & _OCCLUSION_KEYS):
+        raise RaycascadeError(
+            f"{path}: the key '{min(own)}' is only for a study with kind = \"occlusion\"."
+        )
     if kind != "cascade":
         raise RaycascadeError(f"{path}: a study's kind is cascade or occlusion, not {kind!r:.60}.")
     with chdir(path.parent):  # The files that it names lie beside it.

@@ -21,6 +21,7 @@ from raycascade.studies.files import load_study, read_settings_text, study_path
 from raycascade.usercode.reference import Reference
 
 LAUNCHER = ["python", "-m", "raycascade"]
+MAX_SPEC_VALUES = 10_000
 HEAD_FOLDER = "~/raycascade-runs"
 _SECRET = re.compile("SECRET|TOKEN|PASSW|CREDENTIAL|_KEY(_ID)?$", re.IGNORECASE)
 _PLACE_OF_SECRET = re.compile("_(PATH|FILE)$|^GOOGLE_APPLICATION_CREDENTIALS$|^TOKENIZERS_")
@@ -34,9 +35,16 @@ class JobSpec(Record):
     entrypoint: str
     runtime_env: dict[str, Any] = Field(default_factory=dict)
 
+    @property
+    def words(self) -> list[str]:
+        # shlex would make a word of a line's continuation.
+        return shlex.split(self.entrypoint.replace("\\\n", ""))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        words = shlex.split(self.entrypoint)
+        words = self.words
+        if odd := next((each for each in "".join(words) if not each.isprintable()), None):
+            raise ValueError(f"entrypoint: it has the invisible character {odd!r}")
         if words[:3] != LAUNCHER or words[3:4] not in (["run"], ["stage"], ["bank"]):
             raise ValueError(
                 f"entrypoint: expected '{' '.join(LAUNCHER)}', then run, stage or bank"
@@ -77,7 +85,7 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
     path = ready if ready.is_file() else Path(job)
     if path.suffix.lower() in (".yaml", ".yml"):
         spec = _load_spec(path)
-        words, runtime_env = shlex.split(spec.entrypoint)[2:], dict(spec.runtime_env)
+        words, runtime_env = spec.words[2:], dict(spec.runtime_env)
         if "working_dir" in runtime_env and "://" not in str(runtime_env["working_dir"]):
             runtime_env["working_dir"] = str(path.parent / str(runtime_env["working_dir"]))
     else:
@@ -122,14 +130,36 @@ def _stage_code(reference: Reference, staging: Path) -> None:
 
 
 def _load_spec(path: Path) -> JobSpec:
+    text = read_settings_text(path)
     try:
-        settings = yaml.safe_load(read_settings_text(path))
-    except yaml.YAMLError as error:
+        _require_unambiguous(yaml.compose(text, yaml.SafeLoader), path)
+        settings = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         # Its own message quotes the file, which might hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f", at line {mark.line + 1}" if mark else ""
         raise RaycascadeError(f"{path} is not valid YAML{where}.") from None
     return JobSpec.parse(settings, path)
+
+
+def _require_unambiguous(root: yaml.Node | None, path: Path) -> None:
+    """PyYAML keeps the last of a repeated key, and lets a few aliases stand for endless values."""
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                name = key.value if isinstance(key, yaml.ScalarNode) else key
+                if name in seen:
+                    raise RaycascadeError(
+                        f"{path} repeats a key, at line {key.start_mark.line + 1}."
+                    )
+                seen.add(name)
+                nodes += key, value
+        if len(nodes) > MAX_SPEC_VALUES:
+            raise RaycascadeError(f"{path} is over the limit of {MAX_SPEC_VALUES:,} values.")
 
 
 def folder_on_head(out: Path, name: str, chosen: str | None) -> str:
