@@ -19,7 +19,7 @@ def _regret_and_latency(result: Result) -> str:
         if row.get("latency_ms"):
             bars = latency.barh(place, row["latency_ms"], 0.5, color=colour)
             latency.bar_label(bars, fmt="%.3g", padding=3, fontsize=9)
-    regret.set_yticks(range(len(rows)), [name for name, _, _ in rows])
+    regret.set_yticks(range(len(rows)), [name for name, _, _ in rows], parse_math=False)
     regret.invert_yaxis()
     regret.locator_params(axis="x", nbins=5)
     regret.set(xlabel="Regret", xlim=(0, None))
