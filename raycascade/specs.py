@@ -27,10 +27,10 @@ def split_spec(text: str, verbatim: Container[str] = ()) -> tuple[str, dict[str,
 
 
 def _value(text: str) -> Any:
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         return json.loads(text)
     # Python reads 2024_01 as a number, but it is more likely a folder's name.
     if not re.fullmatch(r"\d\w*", text):
-        with suppress(ValueError, SyntaxError, TypeError):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return json.loads(json.dumps(ast.literal_eval(text)))
     return text

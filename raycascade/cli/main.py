@@ -24,7 +24,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except RaycascadeError as error:
-            raise click.ClickException(str(error)) from None
+            from raycascade.records import printable
+
+            lines = map(printable, str(error).split("\n"))
+            raise click.ClickException("\n".join(lines)) from None
         except OSError as error:
             if error.errno in (errno.EPIPE, None):
                 raise

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 
 from raycascade.arrays import Arrays
-from raycascade.banks.bank import Bank, read_shard
+from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.errors import RaycascadeError
 
@@ -17,14 +17,14 @@ def as_ray_dataset(bank: Bank, columns: Sequence[str] | None) -> Any:
         raise RaycascadeError(
             "A Ray Dataset needs a Ray session: use `with raycascade.session():`."
         )
-    folder, hashes = bank.folder.resolve(), [shard.sha256 for shard in bank.manifest.shards]
-    world = bank.manifest.world
+    anywhere = Bank(bank.folder.resolve())
+    world, count = bank.manifest.world, bank.manifest.shard_count
 
     def read(batch: dict[str, Any]) -> Arrays:
         (index,) = batch["id"]
-        rows = from_parquet(read_shard(folder, index, hashes[index]))
+        rows = from_parquet(anywhere.shard_bytes(int(index)))
         rows["consequences"] = world.consequences(rows["state"], rows["outcomes"])
         return {name: rows[name] for name in columns or rows}
 
-    numbers = ray.data.range(len(hashes), override_num_blocks=len(hashes))
+    numbers = ray.data.range(count, override_num_blocks=count)
     return numbers.map_batches(read, batch_size=1)

@@ -6,6 +6,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
+from raycascade.records import printable
 from raycascade.report import occlusion_tables
 from raycascade.report.tables import (
     Result,
@@ -28,16 +29,16 @@ def print_table(table: Table) -> None:
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
     )
     for name, numeric in zip(table.columns, table.numeric, strict=True):
-        grid.add_column(name, justify="right" if numeric else "left")
+        grid.add_column(printable(name), justify="right" if numeric else "left")
     for row in table.formatted:
-        grid.add_row(*row)
-    _console().print(f"\n{table.title}", style="bold")
+        grid.add_row(*map(printable, row))
+    _console().print(f"\n{printable(table.title)}", style="bold")
     _console().print(grid)
 
 
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        _console().print(line)
+        _console().print(printable(line))
 
 
 def print_controllers(result: Result) -> None:

@@ -18,7 +18,7 @@ from raycascade.stats.bootstrap import (
     in_threads,
     upper_quantile,
 )
-from raycascade.stats.tables import ROW, name_rows, read_table
+from raycascade.stats.tables import ROW, as_labels, name_rows, read_table
 
 MAX_DRAWS = 10_000_000
 MAX_DRAWN_VALUES = 100_000_000
@@ -60,7 +60,10 @@ def compare(
         raise RaycascadeError(f"The seed must lie between 0 and 2^63 - 1, not {seed}.")
 
     frame = read_table(table, [name for name in roles if name != value], value)
-    arms, baseline = _in_order(frame, [arm])[arm].to_list(), str(baseline)
+    arms, baseline = (
+        _in_order(frame, [arm])[arm].to_list(),
+        as_labels(pl.Series([str(baseline)]))[0],
+    )
     if baseline not in arms:
         raise RaycascadeError(f"Column '{arm}' has no '{baseline}'. It has: {', '.join(arms):.300}")
     rivals = [name for name in arms if name != baseline]

@@ -23,9 +23,8 @@ from raycascade.storage.files import (
 )
 from raycascade.storage.remote import RemotePath
 from raycascade.studies.history import RUN_NAME, RunRecord
-from raycascade.studies.store import SHORT
+from raycascade.studies.store import MAX_FILE_BYTES, SHORT
 
-MAX_FILE_BYTES = 20 * 10**9
 _ARTIFACT = re.compile(rf"\.[0-9a-f]{{{SHORT}}}\.([0-9a-f]{{{SHORT}}})\.\w+$")
 
 Read = Callable[[str, int], bytes]

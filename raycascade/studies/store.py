@@ -13,9 +13,10 @@ from pydantic import Field
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, Sha256, sha256
-from raycascade.storage.files import Location, children, is_vacant, write_atomically
+from raycascade.storage.files import Location, children, is_vacant, read_limited, write_atomically
 
 SHORT = 16
+MAX_FILE_BYTES = 20 * 10**9
 _REMEDY = "Restore it, or run the study in a new folder."
 
 RunPath = Annotated[str, Field(pattern=r"^([\w-]+/)*[\w-][\w.-]*$")]
@@ -51,7 +52,7 @@ class Store:
         for path in children(self._root / self._folder):
             file = f"{self._folder}/{path.name}"
             if file.startswith(self._stem(name, key)) and path.name.count(".") > 2:
-                actual = sha256(path.read_bytes())
+                actual = sha256(read_limited(path, MAX_FILE_BYTES))
                 if path.name.split(".")[-2] != actual[:SHORT]:
                     raise _changed(path)
                 return Artifact(file=file, sha256=actual)
@@ -71,7 +72,7 @@ class Store:
     def read(self, artifact: Artifact) -> bytes:
         path = self._root / artifact.file
         try:
-            data = path.read_bytes()
+            data = read_limited(path, MAX_FILE_BYTES)
         except FileNotFoundError:
             raise RaycascadeError(f"The artifact {path} is missing. {_REMEDY}") from None
         if sha256(data) != artifact.sha256:
