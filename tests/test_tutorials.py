@@ -40,3 +40,9 @@ def test_own_simulator(tmp_path):
     assert printed.count("ok: ") == 10
     models = read(tmp_path / "evals/pendulum/report.json")["models"]
     assert models["fine"]["regret"] < models["coarse"]["regret"]
+
+
+def test_own_controller(tmp_path):
+    printed = follow("occlusion.md", tmp_path)
+    shares = dict(re.findall(r"^(mine|stay) +\d+ +\d+ +([\d.]+)", printed, re.M))
+    assert float(shares["mine"]) > float(shares["stay"]) + 0.2

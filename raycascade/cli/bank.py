@@ -24,7 +24,9 @@ def bank() -> None:
 
 @bank.command()
 @click.option(
-    "--env", metavar="WORLD", help="pusht, pusht-contact, bullet, gym:ID, or your simulator's SPEC."
+    "--env",
+    metavar="WORLD",
+    help="pusht, pusht-contact, bullet, occlusion, gym:ID, or your simulator's SPEC.",
 )
 @click.option("--states", type=click.IntRange(min=1), metavar="N", help="How many start states.")
 @options.starts_option
