@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from raycascade.errors import RaycascadeError
 from raycascade.lazy import lazy_attributes
+from raycascade.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from raycascade.api.banks import Bank, build_bank
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from raycascade.sims.custom.contract import Environment
     from raycascade.stats.comparison import compare
 
-__version__ = "0.1.0"
 __all__ = [
     "Bank",
     "Cascade",

@@ -20,7 +20,6 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-import raycascade
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest, sha256
 
@@ -33,7 +32,7 @@ _NOT_CODE = {"manifest.json", "run.json", "eval.json", "pyvenv.cfg", "conda-meta
 @cache
 def _library_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in (*folders, *raycascade.__path__)]
+    return [Path(folder).resolve() for folder in (*folders, str(Path(__file__).parents[1]))]
 
 
 def is_installed(file: Path) -> bool:
