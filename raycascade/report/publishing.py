@@ -7,7 +7,7 @@ from raycascade.report import occlusion_page, page
 from raycascade.report.rendering import render, write_tables
 from raycascade.report.summary import SUMMARY_NAME, summarise
 from raycascade.report.tables import history_table
-from raycascade.storage.files import write_atomically
+from raycascade.storage.files import Location, write_atomically
 from raycascade.studies.kinds import AnyRun
 
 PAGE_NAME = "report.html"
@@ -18,9 +18,15 @@ _PAGES: dict[str, tuple[str, Any]] = {
 
 
 def publish(run: AnyRun) -> dict[str, Any]:
-    """The page needs no other file."""
-    summary, (template, section) = summarise(run), _PAGES[run.kind]
+    summary = summarise(run)
     write_atomically(run.folder / SUMMARY_NAME, json_bytes(summary))
+    write_page(run, summary)
+    return summary
+
+
+def write_page(run: AnyRun, summary: dict[str, Any]) -> Location:
+    """The page, which needs no other file, and its tables."""
+    template, section = _PAGES[run.kind]
     sections = [
         {"name": name, "result": (audit := summary["audits"][name]), "time": event.time}
         | {"seal": run.seal(event.seal)}
@@ -37,5 +43,5 @@ def publish(run: AnyRun) -> dict[str, Any]:
     for each in sections:
         # Under the seal's name, so that a table cannot be mistaken for another seal's.
         write_tables(run.folder / "tables" / each["seal"].label, each["tables"])
-    write_atomically(run.folder / PAGE_NAME, text.encode())
-    return summary
+    write_atomically(path := run.folder / PAGE_NAME, text.encode())
+    return path

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from raycascade.report.exports import to_latex, to_markdown
-from raycascade.report.page import write_page
+from raycascade.report.publishing import write_page
 from raycascade.report.summary import summarise
 from raycascade.report.tables import Table
 from raycascade.report.verdict import findings, headline
