@@ -31,6 +31,11 @@ RECTANGLES = np.array(
 )
 
 
+def wrapped(angles: FloatArray, half_turn: float = math.pi) -> FloatArray:
+    """Into [−half_turn, half_turn), in the angles' own precision."""
+    return (angles + half_turn) % (2 * half_turn) - half_turn
+
+
 def block_outlines(x: float, y: float, angle: float) -> list[list[Point]]:
     """The corners of the block's two rectangles at a pose."""
     cos, sin = math.cos(angle), math.sin(angle)

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from raycascade.arrays import Arrays, FloatArray, Images
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Simulator, Tasks
-from raycascade.sims.pusht.geometry import FRAME_SIZE
+from raycascade.sims.pusht.geometry import FRAME_SIZE, wrapped
 from raycascade.sims.pusht.world import CONSEQUENCE_UNITS, PushT
 from raycascade.sims.tasks import ListedTasks, Task, listed_tasks
 from raycascade.sims.world import Traits
@@ -23,14 +23,10 @@ _GOAL_AREA = (120, 392)
 _NEAR_PX, _PULL = 90, 0.02
 
 
-def _wrapped(angles: FloatArray) -> FloatArray:
-    return (angles + np.pi) % (2 * np.pi) - np.pi
-
-
 def pose_errors(states: FloatArray, goals: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The block's distance from its goal, in pixels and in degrees."""
     error = states[..., 2:] - goals[..., 2:]
-    return np.hypot(error[..., 0], error[..., 1]), np.degrees(abs(_wrapped(error[..., 2])))
+    return np.hypot(error[..., 0], error[..., 1]), np.degrees(abs(wrapped(error[..., 2])))
 
 
 def has_arrived(states: FloatArray, goals: FloatArray) -> Any:
@@ -108,7 +104,7 @@ class PushTLoop(PushT):
 
     def consequences(self, states: FloatArray, outcomes: FloatArray) -> FloatArray:
         """The block's final (x / 512, y / 512, angle / π), and the pusher's (x / 512, y / 512)."""
-        block = np.dstack([outcomes[..., 2:4], _wrapped(outcomes[..., 4])]) / CONSEQUENCE_UNITS
+        block = np.dstack([outcomes[..., 2:4], wrapped(outcomes[..., 4])]) / CONSEQUENCE_UNITS
         return np.dstack([block, outcomes[..., :2] / FRAME_SIZE])
 
     def action_inputs(self, states: FloatArray, actions: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, as_compiled
-from raycascade.sims.pusht.geometry import BLOCK_CENTRE, FRAME_SIZE
+from raycascade.sims.pusht.geometry import BLOCK_CENTRE, FRAME_SIZE, wrapped
 
 _CENTRE_OF_GRAVITY = BLOCK_CENTRE / FRAME_SIZE
 _TINY = 1e-9
@@ -86,14 +86,14 @@ class Paths(Pushes):
 
     def targets(self, poses: FloatArray, consequences: FloatArray) -> FloatArray:
         change = consequences[..., :3] - _as_consequence(poses)
-        change[..., 2] = (change[..., 2] + 1) % 2 - 1
+        change[..., 2] = wrapped(change[..., 2], half_turn=1)
         return super().targets(poses, change)
 
     def consequences(
         self, poses: FloatArray, actions: FloatArray, outputs: FloatArray
     ) -> FloatArray:
         block = super().consequences(poses, actions, outputs) + _as_consequence(poses)
-        block[..., 2] = (block[..., 2] + 1) % 2 - 1
+        block[..., 2] = wrapped(block[..., 2], half_turn=1)
         return np.dstack([block, actions[..., -2:]])  # The pusher all but reaches its last target.
 
 

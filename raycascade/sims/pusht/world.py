@@ -11,7 +11,7 @@ from raycascade.arrays import Arrays, FloatArray, Images, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
-from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines
+from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines, wrapped
 from raycascade.sims.pusht.tasks import GOAL_TASKS, paper_tasks
 from raycascade.sims.pusht.view import crop
 from raycascade.sims.shapes import circle
@@ -149,7 +149,7 @@ class PushT(World):
         With goals, the pusher's (Δx / 512, Δy / 512) follow.
         """
         change = outcomes - states[:, None]
-        change[..., 4] = (change[..., 4] + np.pi) % (2 * np.pi) - np.pi
+        change[..., 4] = wrapped(change[..., 4])
         block = change[..., 2:] / CONSEQUENCE_UNITS
         return np.dstack([block, change[..., :2] / FRAME_SIZE]) if self.goals else block
 
