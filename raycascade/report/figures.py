@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from raycascade.arrays import FloatArray
-from raycascade.report.tables import Result, sweep_titles
+from raycascade.report.audit_tables import sweep_titles
+from raycascade.report.tables import Result
 from raycascade.report.verdict import LABELS
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.

@@ -6,8 +6,9 @@ import numpy as np
 
 from raycascade.report import figures, verdict
 from raycascade.report.animations import gifs
+from raycascade.report.audit_tables import audit_tables
 from raycascade.report.examples import examples
-from raycascade.report.tables import Result, audit_tables
+from raycascade.report.tables import Result
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import per_state
 from raycascade.studies.run import Run

@@ -7,15 +7,9 @@ from rich import box
 from rich.console import Console
 
 from raycascade.report import occlusion_tables
-from raycascade.report.tables import (
-    Result,
-    Table,
-    comparison_tables,
-    gate_table,
-    loop_table,
-    policy_table,
-    served_table,
-)
+from raycascade.report.audit_tables import gate_table, loop_table, policy_table, served_table
+from raycascade.report.comparison_tables import comparison_tables
+from raycascade.report.tables import Result, Table
 
 
 def _console() -> Console:
