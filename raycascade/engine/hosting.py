@@ -17,6 +17,7 @@ from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.live.scene import Scene
 from raycascade.models.live.trial import TRIAL_STATES, Profile, Worker
+from raycascade.routing.timings import TIMED_STATES
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
 
@@ -25,7 +26,6 @@ Call = tuple[Any, str, tuple[Any, ...]]
 """A key, a method of the worker, and its arguments."""
 
 PIECE_S = 0.5
-TIMED_STATES = 200
 
 
 class Host:

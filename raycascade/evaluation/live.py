@@ -8,13 +8,14 @@ from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.engine.cluster import Cluster
-from raycascade.engine.hosting import TIMED_STATES, Host
+from raycascade.engine.hosting import Host
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.entrant import Entrant
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.live.trial import Profile
 from raycascade.progress import track
 from raycascade.records import digest
+from raycascade.routing.timings import TIMED_STATES
 from raycascade.sims.contract import Tasks
 from raycascade.storage.files import Location, overlapped
 from raycascade.studies.store import SHORT, Store

@@ -14,6 +14,7 @@ from raycascade.models.live.contract import Label, model_fields
 from raycascade.models.live.guest import COSTS
 from raycascade.records import Record, differences
 from raycascade.routing.served import ServedCascade
+from raycascade.routing.timings import TIMED_STATES
 from raycascade.seeds import counted, overlap
 from raycascade.sims import in_regime
 from raycascade.sims.contract import Tasks
@@ -22,7 +23,7 @@ from raycascade.storage.files import locate
 from raycascade.studies.history import RUN_NAME
 from raycascade.studies.recommendation import recommend
 from raycascade.studies.run import Run
-from raycascade.studies.serving import TIMED_STATES, blueprint, inputs_of, sealed_encoder
+from raycascade.studies.serving import blueprint, inputs_of, sealed_encoder
 
 
 class SealedPolicy(Record):

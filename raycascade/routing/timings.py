@@ -9,6 +9,9 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import Record, unless_set
 from raycascade.routing.routers import OPTIONAL
 
+TIMED_STATES = 200
+"""How many of a bank's first states whole calls of a model or a policy are timed on."""
+
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)

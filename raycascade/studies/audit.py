@@ -21,6 +21,7 @@ from raycascade.routing.ledger import predicted_losses
 from raycascade.routing.routers import THRESHOLDED, router_outputs
 from raycascade.routing.scoring import MODELS, Scorer
 from raycascade.routing.served import ServedCascade
+from raycascade.routing.timings import TIMED_STATES
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
@@ -32,7 +33,7 @@ from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
-from raycascade.studies.serving import SERVED, TIMED_STATES, blueprint, time_whole
+from raycascade.studies.serving import SERVED, blueprint, time_whole
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 

@@ -12,7 +12,7 @@ from raycascade.arrays import Arrays, concatenate, prefixed, without_prefix
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.engine.cluster import Cluster
-from raycascade.engine.hosting import TIMED_STATES, Host
+from raycascade.engine.hosting import Host
 from raycascade.errors import RaycascadeError
 from raycascade.models.live.guest import COSTS
 from raycascade.models.live.trial import TRIAL_STATES
@@ -21,7 +21,7 @@ from raycascade.records import digest, json_bytes
 from raycascade.routing.routers import costs_key
 from raycascade.routing.scoring import MODELS, derived_columns
 from raycascade.routing.stopwatch import measure_latency
-from raycascade.routing.timings import Latency
+from raycascade.routing.timings import TIMED_STATES, Latency
 from raycascade.storage.files import Location
 from raycascade.studies.config import Protocol
 from raycascade.studies.development import Artifacts, Development

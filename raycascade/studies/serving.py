@@ -24,7 +24,7 @@ from raycascade.studies.seal import Seal
 Served = TypeVar("Served", bound=ServedCascade)
 MakeEncoder = Callable[[], Callable[[Images], FloatArray]]
 SERVED = "served"
-TIMED_STATES = ENCODED_QUERIES = 200
+ENCODED_QUERIES = 200
 
 
 def why_not_served(protocol: Protocol) -> str | None:
