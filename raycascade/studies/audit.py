@@ -12,10 +12,9 @@ from raycascade.banks.shards import to_parquet
 from raycascade.banks.writer import existing_manifest
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
-from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Weights
-from raycascade.progress import track, tracked
+from raycascade.progress import tracked
 from raycascade.records import digest, json_bytes
 from raycascade.routing.ledger import predicted_losses
 from raycascade.routing.routers import THRESHOLDED, router_outputs
@@ -27,13 +26,14 @@ from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
 from raycascade.studies.closed_loop import EPISODES, play_episodes
 from raycascade.studies.episodes import Player
+from raycascade.studies.fitter import measure_alone
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import BankLedger, ledger_table
 from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
-from raycascade.studies.serving import SERVED, blueprint, time_whole
+from raycascade.studies.serving import SERVED, blueprint
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 
@@ -152,6 +152,8 @@ class Audit:
         return blueprints, (self._seal.encoder, weights.data)
 
     def _time_whole(self) -> bytes:
+        from raycascade.studies.whole_calls import time_whole  # Only this stage needs torch here.
+
         (name, bank), *_ = self.banks.items()
         protocol = self._seal.protocol
         decisions = self._ledgers[name].decisions[protocol.price]
@@ -165,10 +167,7 @@ class Audit:
         (blueprints, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
         expected = picks if is_own else None
         job = partial(time_whole, blueprints, encoder, rows, escalated, expected, protocol.timing)
-        with track("Timing whole calls", 1, "measurement") as advance:
-            ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
-            advance(1)
-        return json_bytes(times)
+        return json_bytes(measure_alone(self._cluster, "Timing whole calls", job))
 
     def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
         fitted, protocol = self._fitted, self._seal.protocol

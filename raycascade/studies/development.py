@@ -13,7 +13,6 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec, default_shard_size
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel, call_opened
-from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.models import direct_training, training, transformer_training
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
@@ -24,7 +23,7 @@ from raycascade.models.recipes import (
     RouterRecipe,
     TransformerRecipe,
 )
-from raycascade.progress import say, track
+from raycascade.progress import say
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.routing.fitting import fit_actions_only, fit_image_pca, fit_router
 from raycascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED, Scorer, describe
@@ -42,7 +41,7 @@ from raycascade.studies.closed_loop import (
 from raycascade.studies.config import Study
 from raycascade.studies.episodes import REFERENCES, Player
 from raycascade.studies.fitted import Fitted
-from raycascade.studies.fitter import Fit, fit_all
+from raycascade.studies.fitter import Fit, fit_all, measure_alone
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
 from raycascade.studies.store import SHORT, Artifact, arrays_to_bytes
@@ -283,11 +282,7 @@ class Development:
 
     def _measure_latency(self) -> bytes:
         """Runs as the only task, after every actor of this run has ended."""
-        job = self._timing_job()
-        with track("Latency", 1, "measurement") as advance:
-            ((_, latency),) = run_tasks(self._cluster, [("latency", job)], gpu_share=1)
-            advance(1)
-        return _as_json(latency)
+        return _as_json(measure_alone(self._cluster, "Latency", self._timing_job()))
 
     def _timing_job(self) -> Callable[..., Latency]:
         models = self._fitted.pairs(), self._fitted.routers()

@@ -1,7 +1,7 @@
 """Closed loops: a policy observes, picks a candidate, executes it, and observes again."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -16,7 +16,7 @@ from raycascade.sims.episodes import run_episodes
 from raycascade.sims.pusht.loop import has_arrived
 from raycascade.sims.scenario import draw_candidates, restore
 from raycascade.sims.world import World, simulator_of
-from raycascade.studies.serving import MakeEncoder, load_encoder
+from raycascade.studies.serving import Blueprint, sharing_an_encoder
 
 DECISIONS = 50
 REFERENCES = ("oracle", "random")
@@ -54,16 +54,13 @@ class Player:
     def __init__(
         self,
         tasks: Tasks,
-        blueprints: Sequence[Callable[[MakeEncoder, str], ServedCascade]],
+        blueprints: Sequence[Blueprint[ServedCascade]],
         encoder: tuple[EncoderSpec, bytes] | None,
         device: str,
     ) -> None:
         """With no `encoder`, only the references play."""
         self._tasks = tasks
-        self._cascades = []
-        if encoder:
-            make_encoder = cache(partial(load_encoder, *encoder, device))
-            self._cascades = [build(make_encoder, device) for build in blueprints]
+        self._cascades = sharing_an_encoder(blueprints, encoder, device) if encoder else []
         self._policies = (*REFERENCES, *(LEARNED if self._cascades else ()))
         self._warm: set[str] = set()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from raycascade.arrays import Arrays
 from raycascade.engine.cluster import Cluster
@@ -10,6 +11,8 @@ from raycascade.engine.tasks import run_tasks
 from raycascade.progress import track
 from raycascade.records import digest
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
+
+Measured = TypeVar("Measured")
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,11 @@ def fit_all(
             ):
                 pass
     return {name: made[name] for name in fits}
+
+
+def measure_alone(cluster: Cluster, label: str, job: Callable[..., Measured]) -> Measured:
+    """A timing as the only task, with a whole GPU if there is one."""
+    with track(label, 1, "measurement") as advance:
+        ((_, measured),) = run_tasks(cluster, [(label, job)], gpu_share=1)
+        advance(1)
+    return measured
