@@ -82,7 +82,7 @@ def inputs_of(cascade: ServedCascade, rows: Arrays, *, from_frames: bool = False
     given = world.known_parts(rows) | ({"actions": rows["actions"]} if world.candidates else {})
     if from_frames:
         return given | {"frame": Query(Scene(world, rows)).frames()}
-    described = describe(world, cascade.pca, rows, reads)
+    described = describe(world, cascade.reader.pca, rows, reads)
     # If one model needs features, the other must pay for its latents.
     names = reads - {"latents"} if "features" in reads else reads | {"latents"}
     return given | {name: described[name] for name in sorted(names)}

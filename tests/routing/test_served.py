@@ -84,8 +84,8 @@ def test_every_decision_equals_the_audit_s_singly_and_in_a_batch(finished, pair,
 def test_frames_give_the_same_decisions_and_a_pixel_medium_skips_the_encoder(better, weights):
     bank, expected = audited(better)
     cascade, encoded = Cascade.load(better, weights=weights.path), []
-    encoder = cascade._encoder()
-    cascade._encoder = lambda: lambda views: encoded.append(len(views)) or encoder(views)
+    encoder = cascade.reader._encoder()
+    cascade.reader._encoder = lambda: lambda views: encoded.append(len(views)) or encoder(views)
     picks, escalated = expected["router"]
     tasks = np.arange(len(bank)) % 39
     served = cascade.decide(tasks, frame=bank.query(len(bank)).frames(), **positions(bank.read()))
