@@ -1,16 +1,14 @@
 """A sealed run as a policy."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 from raycascade.api.sessions import Place, location
 from raycascade.routing.served import ServedCascade
 from raycascade.sims import in_regime
-from raycascade.studies.recommendation import recommend
 from raycascade.studies.run import Run
-from raycascade.studies.serving import blueprint, sealed_encoder
+from raycascade.studies.serving import open_cascade
 
 
 class Cascade(ServedCascade):
@@ -33,17 +31,14 @@ class Cascade(ServedCascade):
         """
         opened = Run(location(run))
         seal = opened.served_seal()
-        protocol, fitted = seal.protocol, seal.open(opened.store)
-        build = blueprint(
+        return open_cascade(
             cls,
-            fitted,
-            in_regime(protocol.world, regime or {}),
-            protocol.pair_index(pair),
-            protocol.price if price is None else price,
+            opened.store,
+            seal,
+            in_regime(seal.protocol.world, regime or {}),
+            policy=policy,
+            pair=pair,
+            price=price,
+            device=device,
+            weights=Path(weights) if weights else None,
         )
-        cascade = build(
-            partial(sealed_encoder, seal, Path(weights) if weights else None, device), device
-        )
-        cascade.policy = recommend(fitted)["policy"] if policy == "recommended" else policy
-        cascade.require_policy(cascade.policy)
-        return cascade

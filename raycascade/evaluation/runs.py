@@ -21,9 +21,9 @@ from raycascade.sims.contract import Tasks
 from raycascade.sims.world import regime_of
 from raycascade.storage.files import locate
 from raycascade.studies.history import RUN_NAME
-from raycascade.studies.recommendation import recommend
 from raycascade.studies.run import Run
-from raycascade.studies.serving import blueprint, inputs_of, sealed_encoder
+from raycascade.studies.seal import Seal
+from raycascade.studies.serving import inputs_of, open_cascade
 
 
 class SealedPolicy(Record):
@@ -44,13 +44,32 @@ class SealedPolicy(Record):
         )
 
     def read(self, bank: Bank, tasks: Tasks) -> Entrant:
-        from raycascade.routing.stopwatch import milliseconds
-
-        run, manifest = Run(locate(self.place)), bank.manifest
+        run = Run(locate(self.place))
         seal = run.served_seal()
-        protocol, fitted = seal.protocol, seal.open(run.store)
-        regime = regime_of(manifest.world) if manifest.world.name == protocol.world.name else {}
-        world = in_regime(protocol.world, regime)
+        protocol, world = seal.protocol, bank.manifest.world
+        self._require_fair(seal, bank, tasks)
+        cascade = open_cascade(
+            ServedCascade, run.store, seal, world, policy=self.policy, pair=self.pair
+        )
+
+        def outputs(index: int) -> Arrays:
+            given = inputs_of(cascade, from_parquet(bank.shard_bytes(index)))
+            return {COSTS: 1 - np.eye(world.candidate_count)[cascade.picks_for_every_task(**given)]}
+
+        pair = protocol.pairs[protocol.pair_index(self.pair)]
+        facts = {
+            "latency_ms": _latency_ms(cascade, bank.head(TIMED_STATES)),
+            "device": "cpu",
+            "source": self.place,
+            "arguments": {"policy": cascade.policy, "pair": pair},
+            "seal_sha256": seal.digest,
+        }
+        return Entrant(self.label, self.method, outputs, facts)
+
+    def _require_fair(self, seal: Seal, bank: Bank, tasks: Tasks) -> None:
+        """The bank must be of the sealed kind, and new to the run."""
+        manifest, own = bank.manifest, seal.protocol.world
+        world = in_regime(own, regime_of(manifest.world) if manifest.world.name == own.name else {})
         sealed = {"world": world, "encoder": seal.encoder, "tasks": seal.tasks_digest}
         present = {"world": manifest.world, "encoder": manifest.encoder, "tasks": tasks.identity}
         for name, _, _ in differences(sealed, present):
@@ -62,28 +81,13 @@ class SealedPolicy(Record):
                 raise RaycascadeError(
                     f"{bank.folder} shares seeds with {self.place}'s {name} bank."
                 )
-        pair = protocol.pair_index(self.pair)
-        build = blueprint(ServedCascade, fitted, world, pair, protocol.price)
-        cascade = build(partial(sealed_encoder, seal, None, "cpu"), "cpu")
-        policy = recommend(fitted)["policy"] if self.policy == "recommended" else self.policy
-        decide: Any = partial(cascade.decide, policy=policy)
 
-        def outputs(index: int) -> Arrays:
-            given = inputs_of(cascade, from_parquet(bank.shard_bytes(index)))
-            picks = np.stack(
-                [decide(task, **given).candidate for task in range(len(tasks))], axis=1
-            )
-            return {COSTS: 1 - np.eye(world.candidate_count)[picks]}
 
-        first = inputs_of(cascade, bank.head(TIMED_STATES))
-        rows = range(min(TIMED_STATES, manifest.states))
-        calls = [partial(decide, row % len(tasks), **take(first, row)) for row in rows]
-        milliseconds(calls, len(calls))
-        facts = {
-            "latency_ms": float(milliseconds(calls, len(calls)).mean()),
-            "device": "cpu",
-            "source": self.place,
-            "arguments": {"policy": policy, "pair": protocol.pairs[pair]},
-            "seal_sha256": seal.digest,
-        }
-        return Entrant(self.label, self.method, outputs, facts)
+def _latency_ms(cascade: ServedCascade, rows: Arrays) -> float:
+    from raycascade.routing.stopwatch import milliseconds  # It imports torch.
+
+    given, tasks = inputs_of(cascade, rows), len(cascade.tasks)
+    decide: Any = cascade.decide
+    calls = [partial(decide, row % tasks, **take(given, row)) for row in range(len(rows["seed"]))]
+    milliseconds(calls, len(calls))
+    return float(milliseconds(calls, len(calls)).mean())

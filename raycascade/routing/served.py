@@ -86,6 +86,23 @@ class ServedCascade:
         picks, escalated = self._choose_each(policy, task, views)
         return Decision(picks, candidates[np.arange(len(picks)), picks], escalated)
 
+    def picks_for_every_task(
+        self,
+        *,
+        centre: ArrayLike | None = None,
+        pusher: ArrayLike | None = None,
+        actions: ArrayLike | None = None,
+        goal: ArrayLike | None = None,
+        **seen: ArrayLike,
+    ) -> IntArray:
+        """The (queries, sealed tasks) candidates that `decide` gives, with each model run once."""
+        views, *_ = self.reader.read(seen, centre, pusher, actions, goal)
+        policy = self.policy
+        only = policy if policy in MODELS else "medium"
+        for model in MODELS if policy in self._thresholds else [only]:
+            views[model] = self._predicted(model, views)
+        return np.stack([self._choose(policy, t, views)[0] for t in range(len(self.tasks))], axis=1)
+
     def require_policy(self, policy: str) -> None:
         if policy not in self.policies:
             raise RaycascadeError(f"The policies are {', '.join(self.policies)}; not {policy!r}.")
@@ -130,9 +147,12 @@ class ServedCascade:
         return picks, escalated
 
     def _losses(self, model: str, task: Tasks, views: Views) -> tuple[FloatArray, FloatArray]:
-        predictor = self.predictors[model]
-        predicted = predictor.predict(views[predictor.reads], views["action_inputs"])
+        predicted = views[model] if model in views else self._predicted(model, views)
         return predicted, _bound(task, views).losses(predicted)
+
+    def _predicted(self, model: str, views: Views) -> FloatArray:
+        predictor = self.predictors[model]
+        return predictor.predict(views[predictor.reads], views["action_inputs"])
 
     def _task(self, choice: Any, policy: str) -> Tasks:
         if isinstance(choice, int | str | np.integer) and choice in self._sealed:

@@ -15,7 +15,9 @@ from raycascade.routing.served import ServedCascade
 from raycascade.sims.world import World
 from raycascade.studies.config import Protocol
 from raycascade.studies.fitted import Fitted
+from raycascade.studies.recommendation import recommend
 from raycascade.studies.seal import Seal
+from raycascade.studies.store import Store
 
 SERVED = "served"
 
@@ -36,17 +38,17 @@ def why_not_served(protocol: Protocol) -> str | None:
     return None
 
 
-def load_encoder(spec: EncoderSpec, weights: bytes, device: str) -> Callable[[Images], FloatArray]:
+def _load_encoder(spec: EncoderSpec, weights: bytes, device: str) -> Callable[[Images], FloatArray]:
     from raycascade.models.encoder import Encoder  # A cascade that gets features needs no torch.
 
     return Encoder(spec, weights, device)
 
 
-def sealed_encoder(seal: Seal, path: Path | None, device: str) -> Callable[[Images], FloatArray]:
+def _sealed_encoder(seal: Seal, path: Path | None, device: str) -> Callable[[Images], FloatArray]:
     weights = seal.weights(path)
     assert seal.encoder is not None
     assert weights is not None
-    return load_encoder(seal.encoder, weights.data, device)
+    return _load_encoder(seal.encoder, weights.data, device)
 
 
 def blueprint(
@@ -69,10 +71,32 @@ def blueprint(
     return build
 
 
+def open_cascade(
+    kind: type[Served],
+    store: Store,
+    seal: Seal,
+    world: World,
+    *,
+    policy: str,
+    pair: int | None,
+    price: float | None = None,
+    device: str = "cpu",
+    weights: Path | None = None,
+) -> Served:
+    """A seal's cascade in this process. `pair` is a seed, and `policy` may be `recommended`."""
+    protocol, fitted = seal.protocol, seal.open(store)
+    price = protocol.price if price is None else price
+    build = blueprint(kind, fitted, world, protocol.pair_index(pair), price)
+    cascade = build(partial(_sealed_encoder, seal, weights, device), device)
+    cascade.policy = recommend(fitted)["policy"] if policy == "recommended" else policy
+    cascade.require_policy(cascade.policy)
+    return cascade
+
+
 def sharing_an_encoder(
     blueprints: Sequence[Blueprint[Served]], encoder: tuple[EncoderSpec, bytes], device: str
 ) -> list[Served]:
-    make_encoder = cache(partial(load_encoder, *encoder, device))
+    make_encoder = cache(partial(_load_encoder, *encoder, device))
     return [build(make_encoder, device) for build in blueprints]
 
 

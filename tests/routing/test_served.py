@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from raycascade import Cascade, RaycascadeError
 from raycascade.routing.ledger import predicted_losses
 from raycascade.routing.policies import best_threshold
 from raycascade.sims import PushT
+from raycascade.sims.world import regime_of
 from raycascade.studies.run import Run
 from tests.support import invoke, read, refusal, run_command
 
@@ -79,6 +81,20 @@ def test_every_decision_equals_the_audit_s_singly_and_in_a_batch(finished, pair,
             one = cascade.decide(task, policy=policy, **{k: v[state] for k, v in given.items()})
             assert (one.candidate, one.escalated) == (picks[state, task], escalated[state, task])
             assert np.array_equal(one.action, rows["actions"][state, one.candidate])
+
+
+@pytest.mark.parametrize("fixture", ["format-1", "format-1-bullet"])
+def test_every_task_is_decided_from_one_prediction(fixture):
+    bank, expected = audited(run := FIXTURES / fixture / "run")
+    world, rows = bank.manifest.world, bank.read()
+    for policy, (picks, _) in expected.items():
+        cascade = Cascade.load(run, policy=policy, regime=regime_of(world))
+        models = cascade.predictors = {
+            m: Mock(wraps=p, reads=p.reads) for m, p in cascade.predictors.items()
+        }
+        served = cascade.picks_for_every_task(features=rows["features"], **world.known_parts(rows))
+        assert np.array_equal(served, picks)
+        assert max(model.predict.call_count for model in models.values()) == 1
 
 
 def test_frames_give_the_same_decisions_and_a_pixel_medium_skips_the_encoder(better, weights):
