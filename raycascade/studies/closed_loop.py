@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
 
 EPISODES, PILOT = "episodes", "pilot"
-PILOT_EPISODES, LEAST_ORACLE, MOST_RANDOM = 200, 0.8, 0.1
 _PER_CALL = 2
 
 

@@ -1,0 +1,38 @@
+"""Building the banks that a protocol is developed on."""
+
+from itertools import chain
+
+from raycascade.banks.bank import Bank
+from raycascade.banks.manifest import BankSpec, default_shard_size
+from raycascade.engine.cluster import Cluster
+from raycascade.models.encoder_spec import EncoderSpec, Weights
+from raycascade.records import derive_seed, digest
+from raycascade.storage.files import Location
+from raycascade.studies.banking import build_banks
+from raycascade.studies.config import Protocol
+from raycascade.studies.store import SHORT
+
+
+def build_development_banks(
+    cluster: Cluster,
+    protocol: Protocol,
+    home: Location,
+    encoder: EncoderSpec | None,
+    weights: Weights | None,
+) -> dict[str, Bank]:
+    specs, folders = {}, {}
+    for bank in chain.from_iterable(protocol.development_banks.values()):
+        spec = BankSpec(
+            world=bank.world,
+            states=bank.states,
+            first_seed=derive_seed("development", protocol.seed, bank.name),
+            shard_size=default_shard_size(bank.world, bank.encode, bank.states),
+            encode=bank.encode,
+            encoder=None if bank.encode == "none" else encoder,
+        )
+        folders[bank.name] = home / "banks" / f"{bank.name}-{digest(spec)[:SHORT]}"
+        specs[folders[bank.name]] = spec
+    for each in dict.fromkeys(spec.encoder for spec in specs.values()):
+        alike = {folder: spec for folder, spec in specs.items() if spec.encoder == each}
+        build_banks(cluster, alike, weights, "Development banks")
+    return {name: Bank(folder) for name, folder in folders.items()}
