@@ -78,6 +78,12 @@ _CLUSTER_OPTIONS: dict[str, tuple[Any, str, str]] = {
 }
 
 
+def _address(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
+    from raycascade.api.sessions import address_of
+
+    return address_of(given)
+
+
 def cluster_options(*names: str) -> Callable[[Command], Command]:
     """The named fields of a Request, or all, which the command gets together as `request`."""
     defaults = {f.name: f.default for f in fields(Request) if f.name in (names or _CLUSTER_OPTIONS)}
@@ -95,7 +101,7 @@ def cluster_options(*names: str) -> Callable[[Command], Command]:
                 type=kind,
                 default=default,
                 show_default=True,
-                envvar="RAY_ADDRESS" if name == "address" else None,
+                callback=_address if name == "address" else None,
                 metavar=metavar,
                 help=text,
             )(gathered)
