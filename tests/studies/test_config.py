@@ -52,7 +52,7 @@ def test_a_bad_study_gets_one_message_and_writes_nothing(tmp_path, text, message
 
 
 def test_an_unknown_study_lists_the_presets(tmp_path):
-    assert "bullet-small, pusht-best, " in refusal("run", "pusht", "--out", tmp_path)
+    assert "pusht-best, pusht-direct, " in refusal("run", "pusht", "--out", tmp_path)
 
 
 def test_a_latency_file_must_fit_the_pairs(tmp_path):

@@ -16,10 +16,9 @@ from raycascade.errors import RaycascadeError
 from raycascade.routing.ledger import Entry, policies_for
 from raycascade.sims import PushT
 from raycascade.studies import audit as audit_module
-from raycascade.studies import development
-from raycascade.studies import seal as seal_module
+from raycascade.studies import development, sealing
 from raycascade.studies.run import Run
-from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES
+from raycascade.studies.stages import STAGES
 from tests.support import (
     TINY_STUDY,
     build_without_ray,
@@ -108,7 +107,7 @@ def test_compare_on_the_ledger_gives_ray_data_s_intervals(finished):
 @pytest.mark.usefixtures("without_ray")
 def test_finished_stages_are_not_repeated_even_after_an_upgrade(finished, run_copy, monkeypatch):
     monkeypatch.setattr(development, "study_software", lambda *_: {"raycascade": "99"})
-    for stage in [*DEVELOPMENT_STAGES, *AUDIT_STAGES][:-2]:
+    for stage in STAGES["cascade"][:-2]:
         assert (
             f"Stage '{stage}' is done"
             in invoke("stage", stage, finished.study, "--out", run_copy).stdout
@@ -178,7 +177,7 @@ def test_a_changed_protocol_gets_new_states_and_the_old_seal_stays_listed(run_co
 def test_audit_seeds_are_checked_against_development_seeds(finished, monkeypatch):
     seal = first_seal(finished.folder)
     used = seal.development_banks["validation"]
-    monkeypatch.setattr(seal_module, "derive_seed", lambda *_: used.first_seed + used.states - 1)
+    monkeypatch.setattr(sealing, "derive_seed", lambda *_: used.first_seed + used.states - 1)
     with pytest.raises(RaycascadeError, match="would share seeds with 'validation'"):
         seal.bank_spec("only")
 
@@ -187,7 +186,7 @@ def test_an_audit_bank_s_name_cannot_hide_a_development_bank(finished, monkeypat
     seal = first_seal(finished.folder)
     plan = seal.plan.model_copy(update={"banks": {"fresh": 5, "validation": 5}})
     starts = {"fresh": seal.development_banks["validation"].first_seed, "validation": 0}
-    monkeypatch.setattr(seal_module, "derive_seed", lambda _, name: starts[name])
+    monkeypatch.setattr(sealing, "derive_seed", lambda _, name: starts[name])
     with pytest.raises(RaycascadeError, match="would share seeds with 'validation'"):
         seal.model_copy(update={"plan": plan}).bank_spec("fresh")
 
