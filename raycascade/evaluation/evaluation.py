@@ -20,7 +20,7 @@ from raycascade.evaluation.measures import measure, state_table, summarise
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.runs import SealedPolicy
 from raycascade.models.live.contract import ModelSpec
-from raycascade.records import FORMAT_VERSION, Document, Record, Sha256
+from raycascade.records import FORMAT_VERSION, Document, Record, Seed, Sha256
 from raycascade.sims.contract import Tasks
 from raycascade.software import software
 from raycascade.stats.bootstrap import fewest_draws
@@ -42,7 +42,7 @@ LIMITS = (
 class Resampling(Record):
     draws: int = Field(default=10_000, ge=100, le=200_000)
     level: float = Field(default=0.95, gt=0.5, lt=1)
-    seed: int = Field(default=0, ge=0, lt=2**62)
+    seed: Seed = 0
 
 
 class Evaluation(Document):

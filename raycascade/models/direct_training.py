@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, FloatArray, prefixed
 from raycascade.models.dense import Dense, standardisation
 from raycascade.models.predictor import mlp
 from raycascade.models.recipes import DirectRecipe, PoseRecipe, Recipe
-from raycascade.models.training import as_dense, as_tensor, epochs, seeded
+from raycascade.models.training import adamw, as_dense, as_tensor, epochs, seeded
 from raycascade.sims.pusht.pose import geometry_for, poses
 
 
@@ -36,9 +36,7 @@ def fit_by_distance(
     data = [as_tensor((inputs - centre) / scale, device), as_tensor(targets / unit, device)]
     with seeded(seed):
         network = mlp([inputs.shape[1], *recipe.hidden, targets[0].size], nn.GELU).to(device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        optimiser = adamw(network, recipe)
         steps = recipe.epochs * math.ceil(len(inputs) / recipe.batch_size)
         cycle = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, recipe.learning_rate, max(steps, 20), pct_start=0.1

@@ -17,7 +17,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.models.dense import Dense, standardisation
 from raycascade.models.inference import use_one_thread
 from raycascade.models.predictor import ResidualNetwork, load_network, mlp
-from raycascade.models.recipes import MediumRecipe, Recipe, RouterRecipe
+from raycascade.models.recipes import MediumRecipe, Recipe, RouterRecipe, TransformerRecipe
 
 
 @contextmanager
@@ -66,6 +66,12 @@ def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> 
     return Dense(centre.cpu().numpy(), (layer,))
 
 
+def adamw(network: nn.Module, recipe: Recipe | TransformerRecipe) -> torch.optim.AdamW:
+    return torch.optim.AdamW(
+        network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+
+
 def epochs(
     network: nn.Module,
     optimiser: torch.optim.Optimizer,
@@ -111,9 +117,7 @@ def train_predictor(
             torch.tensor(part) for part in standardisation(data[1].cpu().numpy())
         )
         network.to(device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        optimiser = adamw(network, recipe)
         best: Arrays = {}
         best_error, best_epoch = math.inf, 0
         for epoch in epochs(network, optimiser, data, recipe, recipe.gradient_clip):

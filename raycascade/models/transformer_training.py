@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, prefixed
 from raycascade.models.encoder_spec import Precision
 from raycascade.models.recipes import TransformerRecipe
 from raycascade.models.resumable import computing_in, epochs_done, latest_weights, next_epoch
-from raycascade.models.training import fit_calibrator, seeded
+from raycascade.models.training import adamw, fit_calibrator, seeded
 from raycascade.models.transformer import TokenTransformer
 from raycascade.records import derive_seed
 
@@ -68,9 +68,7 @@ def train_epoch(
     with seeded(derive_seed(seed, epochs_done(progress))):
         weights = latest_weights(progress) if progress else _untrained(train, recipe)
         network = TokenTransformer.from_arrays(weights, recipe.dropout).to(device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        optimiser = adamw(network, recipe)
         return next_epoch(
             network,
             optimiser,

@@ -37,7 +37,7 @@ def fit_router(
     image_pca: Dense | None,
     recipe: RouterRecipe,
     seed: int,
-    general: bool = False,
+    general: bool,
     *,
     device: str,
 ) -> Arrays:

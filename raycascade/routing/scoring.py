@@ -28,7 +28,7 @@ def derived_columns(world: World, rows: Arrays) -> Arrays:
     }
 
 
-def describe(world: World, pca: Dense, rows: Arrays, reads: Container[str] = ()) -> Arrays:
+def describe(world: World, pca: Dense, rows: Arrays, reads: Container[str]) -> Arrays:
     """A bank's rows with what predictors take and give: latents, and whatever else one `reads`."""
     described = physical(rows) | derived_columns(world, rows)
     for column, latents in {"features": "latents", "future_features": "future_latents"}.items():

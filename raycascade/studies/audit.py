@@ -33,7 +33,7 @@ from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
-from raycascade.studies.serving import SERVED, blueprint
+from raycascade.studies.serving import SERVED, blueprint, sealed_weights
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 
@@ -142,14 +142,12 @@ class Audit:
 
     def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
         """Each pair's blueprint, and the encoder that they share."""
-        protocol, weights = self._seal.protocol, self._seal.weights(self._weights_path)
+        protocol = self._seal.protocol
         blueprints = [
             blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
             for pair in range(len(protocol.pairs))
         ]
-        assert self._seal.encoder is not None
-        assert weights is not None
-        return blueprints, (self._seal.encoder, weights.data)
+        return blueprints, sealed_weights(self._seal, self._weights_path)
 
     def _time_whole(self) -> bytes:
         from raycascade.studies.whole_calls import time_whole  # Only this stage needs torch here.

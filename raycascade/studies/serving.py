@@ -44,11 +44,11 @@ def _load_encoder(spec: EncoderSpec, weights: bytes, device: str) -> Callable[[I
     return Encoder(spec, weights, device)
 
 
-def _sealed_encoder(seal: Seal, path: Path | None, device: str) -> Callable[[Images], FloatArray]:
+def sealed_weights(seal: Seal, path: Path | None) -> tuple[EncoderSpec, bytes]:
     weights = seal.weights(path)
     assert seal.encoder is not None
     assert weights is not None
-    return _load_encoder(seal.encoder, weights.data, device)
+    return seal.encoder, weights.data
 
 
 def blueprint(
@@ -87,7 +87,7 @@ def open_cascade(
     protocol, fitted = seal.protocol, seal.open(store)
     price = protocol.price if price is None else price
     build = blueprint(kind, fitted, world, protocol.pair_index(pair), price)
-    cascade = build(partial(_sealed_encoder, seal, weights, device), device)
+    cascade = build(lambda: _load_encoder(*sealed_weights(seal, weights), device), device)
     cascade.policy = recommend(fitted)["policy"] if policy == "recommended" else policy
     cascade.require_policy(cascade.policy)
     return cascade
