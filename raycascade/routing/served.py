@@ -100,7 +100,7 @@ class ServedCascade:
         policy = self.policy
         only = policy if policy in MODELS else "medium"
         for model in MODELS if policy in self._thresholds else [only]:
-            views[model] = self._predicted(model, views)
+            views[model] = self._losses(model, self._sealed[0], views)[0]
         return np.stack([self._choose(policy, t, views)[0] for t in range(len(self.tasks))], axis=1)
 
     def require_policy(self, policy: str) -> None:
@@ -147,12 +147,10 @@ class ServedCascade:
         return picks, escalated
 
     def _losses(self, model: str, task: Tasks, views: Views) -> tuple[FloatArray, FloatArray]:
-        predicted = views[model] if model in views else self._predicted(model, views)
+        if (predicted := views.get(model)) is None:  # Only `picks_for_every_task` keeps them.
+            predictor = self.predictors[model]
+            predicted = predictor.predict(views[predictor.reads], views["action_inputs"])
         return predicted, _bound(task, views).losses(predicted)
-
-    def _predicted(self, model: str, views: Views) -> FloatArray:
-        predictor = self.predictors[model]
-        return predictor.predict(views[predictor.reads], views["action_inputs"])
 
     def _task(self, choice: Any, policy: str) -> Tasks:
         if isinstance(choice, int | str | np.integer) and choice in self._sealed:
