@@ -194,10 +194,10 @@ def _verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> 
     stored.require_intact()
     click.echo(f"{folder}: all {stored.manifest.shard_count:,} shards match the manifest.")
     if replay:
-        from raycascade.engine.cluster import Cluster
+        from raycascade.api.sessions import cluster_for
         from raycascade.studies.banking import replay_bank
 
-        with Cluster(**request, gpus=0) as cluster:
+        with cluster_for(request, wants_gpus=False) as cluster:
             count = replay_bank(cluster, stored, None if replay == "all" else int(replay))
         click.echo(f"{folder}: {count:,} states replayed with no difference.")
 

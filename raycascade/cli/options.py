@@ -95,7 +95,6 @@ def cluster_options(*names: str) -> Callable[[Command], Command]:
                 type=kind,
                 default=default,
                 show_default=True,
-                envvar="RAY_ADDRESS" if name == "address" else None,
                 metavar=metavar,
                 help=text,
             )(gathered)

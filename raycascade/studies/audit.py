@@ -12,27 +12,28 @@ from raycascade.banks.shards import to_parquet
 from raycascade.banks.writer import existing_manifest
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
-from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Weights
-from raycascade.progress import track, tracked
+from raycascade.progress import tracked
 from raycascade.records import digest, json_bytes
 from raycascade.routing.ledger import predicted_losses
 from raycascade.routing.routers import THRESHOLDED, router_outputs
 from raycascade.routing.scoring import MODELS, Scorer
 from raycascade.routing.served import ServedCascade
+from raycascade.routing.timings import TIMED_STATES
 from raycascade.storage.files import Location
 from raycascade.studies.analysis import analyse
 from raycascade.studies.banking import build_banks, score_banks
 from raycascade.studies.closed_loop import EPISODES, play_episodes
 from raycascade.studies.episodes import Player
+from raycascade.studies.fitter import measure_alone
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import BankLedger, ledger_table
 from raycascade.studies.live import score_live
 from raycascade.studies.replay import replay_audit
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
-from raycascade.studies.serving import SERVED, TIMED_STATES, blueprint, time_whole
+from raycascade.studies.serving import SERVED, blueprint, sealed_weights
 from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 
@@ -141,16 +142,16 @@ class Audit:
 
     def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
         """Each pair's blueprint, and the encoder that they share."""
-        protocol, weights = self._seal.protocol, self._seal.weights(self._weights_path)
+        protocol = self._seal.protocol
         blueprints = [
             blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
             for pair in range(len(protocol.pairs))
         ]
-        assert self._seal.encoder is not None
-        assert weights is not None
-        return blueprints, (self._seal.encoder, weights.data)
+        return blueprints, sealed_weights(self._seal, self._weights_path)
 
     def _time_whole(self) -> bytes:
+        from raycascade.studies.whole_calls import time_whole  # Only this stage needs torch here.
+
         (name, bank), *_ = self.banks.items()
         protocol = self._seal.protocol
         decisions = self._ledgers[name].decisions[protocol.price]
@@ -164,10 +165,7 @@ class Audit:
         (blueprints, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
         expected = picks if is_own else None
         job = partial(time_whole, blueprints, encoder, rows, escalated, expected, protocol.timing)
-        with track("Timing whole calls", 1, "measurement") as advance:
-            ((_, times),) = run_tasks(self._cluster, [(SERVED, job)], gpu_share=1)
-            advance(1)
-        return json_bytes(times)
+        return json_bytes(measure_alone(self._cluster, "Timing whole calls", job))
 
     def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
         fitted, protocol = self._fitted, self._seal.protocol
