@@ -33,18 +33,14 @@ def location(place: Place) -> Location:
     return place if isinstance(place, Path | RemotePath) else locate(os.fspath(place))
 
 
-def address_of(given: str | None) -> str | None:
-    """The cluster to join, for commands and Python alike. `local` overrules the environment."""
-    return given or os.environ.get("RAY_ADDRESS") or None
-
-
 def cluster_for(resources: Resources, *, wants_gpus: bool) -> "Cluster":
     """Without `wants_gpus`, they are used only if they are asked for."""
     from raycascade.engine.cluster import Cluster
 
     if unknown := set(resources) - set(Resources.__annotations__):
         raise RaycascadeError(f"There is no option '{min(unknown)}'.")
-    request = resources | {"address": address_of(resources.get("address"))}
+    address = resources.get("address") or os.environ.get("RAY_ADDRESS") or None
+    request = resources | {"address": address}
     return Cluster(**request | ({} if wants_gpus else {"gpus": request.get("gpus") or 0}))
 
 

@@ -167,7 +167,7 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
 @click.option("--replay", metavar="N|all", help="Also re-execute this many random states.")
 @options.cluster_options("address", "workers", "patience")
-def verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> None:
+def verify(folder: "Location", replay: str | None, request: "Resources") -> None:
     """Check every shard against the manifest, and optionally against the simulator.
 
     The exit status is 3 for corruption, 4 for floating-point drift and 5 for a real mismatch.
@@ -187,7 +187,7 @@ def verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> N
         click.get_current_context().exit(status)
 
 
-def _verify(folder: "Location", replay: str | None, request: dict[str, Any]) -> None:
+def _verify(folder: "Location", replay: str | None, request: "Resources") -> None:
     from raycascade.banks.bank import Bank
 
     stored = Bank(folder)

@@ -3,8 +3,6 @@ import json
 import shutil
 
 import polars as pl
-import pytest
-from playwright.sync_api import sync_playwright
 
 from raycascade.report.exports import to_latex, to_markdown
 from raycascade.report.publishing import write_page
@@ -12,25 +10,17 @@ from raycascade.report.summary import summarise
 from raycascade.report.tables import Table
 from raycascade.report.verdict import findings, headline
 from raycascade.studies.run import Run
-from tests.support import invoke, read
+from tests.support import browsing, invoke, read
 
 TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126), ("x", None)])
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_in_a_browser(run_copy, tmp_path):
     run, hostile = Run(run_copy), "<script>document.title='ran'</script>"
     summary = summarise(run)
     summary["audits"]["first"]["latency"]["hardware"] = hostile
     alone = shutil.copy(write_page(run, summary), tmp_path)
-    requests, errors = [], []
-    with sync_playwright() as playwright:
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 400, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(f"file://{alone}")
+    with browsing(alone) as page:
         assert page.title() == "Cascade audit: run"
         assert hostile in page.inner_text("body")
         assert all(limit in page.inner_text("body") for limit in summary["limits"])
@@ -47,8 +37,6 @@ def test_the_page_in_a_browser(run_copy, tmp_path):
             1,
         )
         link = section.locator("a[download]").first.get_attribute("href")
-    assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
-    assert errors == []
     exported = next(run_copy.glob("tables/first-*/policies.csv"))
     assert base64.b64decode(link.split(",")[1]) == exported.read_bytes()
 
