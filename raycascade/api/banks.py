@@ -154,7 +154,7 @@ def build_bank(
     if encoder and encode == "none":
         raise RaycascadeError(f"The encoder {encoder} would have nothing to encode.")
 
-    from raycascade.studies.banking import build_banks, request_bank
+    from raycascade.studies.banking import begin_without_ray, build_banks, request_bank
 
     folder = location(out)
     old = existing_manifest(folder)
@@ -172,6 +172,8 @@ def build_bank(
             shard_size=shard_size,
             precision=precision,
         )
+        if not (cluster.request.address or cluster.request.workers):
+            begin_without_ray(folder, spec, given)
         build_banks(cluster, {folder: spec}, loaded, "Bank", given)
     built = Bank(folder)
     if old and old.complete:

@@ -5,10 +5,12 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
+from time import perf_counter
 
 import numpy as np
 
 from raycascade.arrays import Arrays, Bytes, concatenate, take
+from raycascade.banks import production
 from raycascade.banks.bank import Bank, read_shard
 from raycascade.banks.drift import Replay
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, ShardEntry, default_shard_size
@@ -28,12 +30,13 @@ from raycascade.models.encoder_spec import Precision, Weights
 from raycascade.progress import track
 from raycascade.sims import AnyWorld
 from raycascade.sims.checker import replay_differences, require_exact
-from raycascade.sims.world import World
+from raycascade.sims.world import World, simulator_of
 from raycascade.storage.files import Location, overlapped
 
 REPLAY_BATCH = 1024
 # Up to here, replaying in this process takes less time than starting Ray would save.
 REPLAY_WITHOUT_RAY = 10_000
+SHARDS_WITHOUT_RAY, RAY_START_S = 16, 4.0
 
 
 def request_bank(
@@ -77,6 +80,26 @@ def request_bank(
     if old:
         require_same_settings(folder, old, spec)
     return spec_in(cluster.precision) if weights and not precision else spec
+
+
+def begin_without_ray(folder: Location, spec: BankSpec, given: Arrays) -> None:
+    """Make shards in this process, for as long as the rest looks quicker than starting Ray.
+
+    Users' code always runs in actors, where a crash or a hang can be caught.
+    """
+    old = existing_manifest(folder)
+    if spec.encoder or spec.world.user_code or spec.shard_count > SHARDS_WITHOUT_RAY or old:
+        return
+    simulator = simulator_of(spec.world)
+    with open_writer(folder, spec, given) as writer:
+        for index in range(spec.shard_count):
+            started = perf_counter()
+            draft = production.simulate(simulator, spec, index, writer.given(index))
+            writer.add(production.pack(draft))
+            # The first shard also loads the kernels, so it says little about the others.
+            to_come = spec.shard_count - index - 1 if index else 1
+            if (perf_counter() - started) * to_come > RAY_START_S:
+                return
 
 
 def build_banks(

@@ -11,6 +11,7 @@ from PIL import Image
 from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
+from raycascade.studies import banking
 from tests.support import (
     COMMAND,
     build_without_ray,
@@ -117,6 +118,19 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
     assert Bank(out).problems() == []
     assert sorted(shards().items())[:2] == early
     assert first_seed > 2**32
+
+
+def test_a_small_bank_needs_no_ray(bank, tmp_path, without_ray):
+    invoke(*PHYSICS, "--states", 25, "--first-seed", 7, "--shard-size", 4, "--out", tmp_path / "b")
+    assert Bank(tmp_path / "b").content_digest == bank.content_digest
+
+
+def test_ray_takes_over_a_bank_that_proves_slow(bank, tmp_path, monkeypatch):
+    monkeypatch.setattr(banking, "RAY_START_S", 0)
+    banking.begin_without_ray(out := tmp_path / "b", physics_spec(), {})
+    assert len(list(out.glob("shards/*.parquet"))) == 1
+    run_command(*PHYSICS, "--states", 25, "--out", out)
+    assert Bank(out).content_digest == bank.content_digest
 
 
 def test_a_finished_bank_is_left_alone(bank):

@@ -1,20 +1,18 @@
 """Evaluations in Ray actors, through the command line and Python."""
 
 import json
-import shutil
 import time
 
 import numpy as np
 import polars as pl
 import pytest
 import scipy.stats
-from playwright.sync_api import sync_playwright
 
 import raycascade
 from raycascade import RaycascadeError
 from tests import guests
 from tests.guests import small_bank
-from tests.support import flip_a_bit, invoke, read, refusal
+from tests.support import browsing, flip_a_bit, invoke, read, refusal
 
 GLIDER = "tests.guests:Glider"
 
@@ -84,18 +82,13 @@ def test_intervals_are_paired_and_methods_have_their_spread(bank, evaluated):
     assert table["regret"].to_numpy() == pytest.approx(slow)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_in_a_browser(evaluated, tmp_path):
     from raycascade.report.evaluation_page import write_evaluation
 
     result, hostile = json.loads(json.dumps(evaluated[1])), "<script>document.title=1</script>"
     result["models"]["slow"]["arguments"] = {"note": hostile}
     write_evaluation(tmp_path / "mine", result)
-    with sync_playwright() as playwright:
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 400, "height": 800})
-        page.goto(f"file://{tmp_path}/mine/report.html")
+    with browsing(tmp_path / "mine/report.html") as page:
         assert page.title() == "Model evaluation: mine"
         assert "<script>" in page.inner_text("body")
         assert "Scoring decides better than slow" in page.inner_text("#findings")
