@@ -32,9 +32,11 @@ OCCLUSION_LIMITS = (
     "published controller share one V and one M.",
     "The memoryless policy is the strongest of those tried. A stronger one may exist.",
     "Bins of required move depend on the policy, so two policies' bins hold different visits.",
+)
+TRACKER_LIMIT = (
     "The tracker is built for this kind of world. It assumes two single-coloured objects, a still "
     "background, whole rows that hide them and straight flight between mirrors, and its reward "
-    "is closeness at a landing. It learns every colour, shape and constant.",
+    "is closeness at a landing. It learns every colour, shape and constant."
 )
 SEAL_LIMIT = (
     "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
@@ -89,7 +91,8 @@ def _with_costs(served: dict[str, Any], result: dict[str, Any], prices: list[flo
 
 def _limits(run: AnyRun) -> list[str]:
     if isinstance(run, OcclusionRun):
-        return [*OCCLUSION_LIMITS, SEAL_LIMIT]
+        of_tracker = {TRACKER_LIMIT for seal in run.current_seals() if seal.protocol.has_tracker}
+        return [*OCCLUSION_LIMITS, *of_tracker, SEAL_LIMIT]
     return [
         *LIMITS,
         SEAL_LIMIT,

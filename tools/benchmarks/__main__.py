@@ -13,7 +13,6 @@ PARTS = {
         banks.physics,
         banks.encoder,
         paddle.paddle,
-        features.features,
         banks.bullet,
         own.candidates,
         own.gymnasium,
@@ -27,12 +26,14 @@ PARTS = {
         inference.bootstrap,
         inference.compare,
     )
-}
+} | features.FEATURES
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("tools/benchmark")
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
-    chosen = parser.parse_args().parts or PARTS
+    parser.add_argument("parts", nargs="*", help=f"features, or {', '.join(PARTS)} (default: all)")
+    chosen = parser.parse_args().parts or list(PARTS)
+    if "features" in chosen:
+        chosen[chosen.index("features") : chosen.index("features") + 1] = features.FEATURES
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{CORES} cores, {get_host_cpu_name()}, Python {platform.python_version()}")

@@ -5,7 +5,7 @@ Seeds are random, and no size or network here is a preset's.
 
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -171,12 +171,21 @@ def _occlusion(home: Path, seed: int, size: int) -> Iterator[Work]:
     yield _stage(f"tracker study, {60 * size} episodes", study, "bootstrap")
 
 
-def features() -> None:
-    """Seconds and peak memory. Each is run at a small size, and then at 10 or 100 times that."""
-    seed = secrets.randbits(60)
-    parts = {_banks: 100, _compare: 100, _cascade: 10, _closed_loop: 10, _occlusion: 10}
-    for part, factor in parts.items():
+def _part(works: Callable[[Path, int, int], Iterator[Work]], factor: int) -> Callable[[], None]:
+    def run() -> None:
         for size in (1, factor):
             with tempfile.TemporaryDirectory() as home:
-                for work in part(Path(home), seed, size):
+                for work in works(Path(home), secrets.randbits(60), size):
                     measure(work)
+
+    run.__doc__ = f"Seconds and peak memory, at a small size and at {factor} times that."
+    return run
+
+
+FEATURES = {
+    f"features-{works.__name__.strip('_').replace('_', '-')}": _part(works, factor)
+    for works, factor in (
+        *((each, 100) for each in (_banks, _compare)),
+        *((each, 10) for each in (_cascade, _closed_loop, _occlusion)),
+    )
+}

@@ -60,6 +60,8 @@ space_set_bias = _bind("cpSpaceSetCollisionBias", _void, _pointer, _real)
 space_static_body = _bind("cpSpaceGetStaticBody", _pointer, _pointer)
 space_add_body = _bind("cpSpaceAddBody", _pointer, _pointer, _pointer)
 space_add_shape = _bind("cpSpaceAddShape", _pointer, _pointer, _pointer)
+space_remove_body = _bind("cpSpaceRemoveBody", _void, _pointer, _pointer)
+space_remove_shape = _bind("cpSpaceRemoveShape", _void, _pointer, _pointer)
 space_step = _bind("cpSpaceStep", _void, _pointer, _real)
 
 body_new = _bind("cpBodyNew", _pointer, _real, _real)

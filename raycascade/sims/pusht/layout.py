@@ -26,7 +26,7 @@ INVERSE_MOMENT, CENTRE, VELOCITY, SPIN, BIAS_VELOCITY, BIAS_SPIN, PAIRS = (
     208,
     232,
 )
-ITERATIONS = 0
+ITERATIONS, SHAPE_COUNT = 0, 128
 
 
 def _memory(kind: types.Type) -> tuple[Any, Any]:
@@ -55,4 +55,4 @@ def _memory(kind: types.Type) -> tuple[Any, Any]:
 real_at, set_real = _memory(types.float64)
 vector_at, set_vector = _memory(types.complex128)
 int_at, set_int = _memory(types.intc)
-address_at, _ = _memory(types.intp)
+address_at, set_address = _memory(types.intp)

@@ -1,8 +1,8 @@
 """The PushT scene and its controller, compiled around pymunk's solver.
 
 A state is (pusher x, pusher y, block x, block y, block angle), with the angle unwrapped.
-Poses do not restore a scene, because the solver also remembers contacts. A reset therefore builds
-the scene anew from its placement: the five numbers drawn for it, before the first physics step,
+Poses do not restore a scene, because the solver also remembers contacts. A reset therefore makes
+the bodies anew from their placement: the five numbers drawn for it, before the first physics step,
 and the pusher's velocity.
 The order of the calls below decides the last bits of the result. Never use fastmath here.
 """
@@ -25,7 +25,14 @@ from raycascade.sims.pusht.geometry import (
     WALL_RADIUS,
     WALLS,
 )
-from raycascade.sims.pusht.layout import CENTRE, VELOCITY, set_vector, vector_at
+from raycascade.sims.pusht.layout import (
+    CENTRE,
+    SHAPE_COUNT,
+    VELOCITY,
+    set_address,
+    set_vector,
+    vector_at,
+)
 from raycascade.sims.pusht.solver import DT
 
 STEPS_PER_ACTION = 10
@@ -37,8 +44,9 @@ BLOCK_MASS, BLOCK_MOMENT = 1.0, 3000.0
 # Far above rounding error: shapes this many pixels apart cannot be in contact for the solver.
 CLEARANCE = 1e-3
 
-# A scene is an array of pointers: these four, then its seven shapes.
-SPACE, PUSHER, BLOCK, SCOUT, FIRST_SHAPE = range(5)
+# A scene is an array: a flag, four pointers, and those to its seven shapes.
+QUICK, SPACE, PUSHER, BLOCK, SCOUT, FIRST_SHAPE = range(6)
+ROLLOUTS_PER_ARENA = 64
 
 
 def draw_placement(seed: int) -> tuple[float, ...]:
@@ -62,17 +70,26 @@ def placements_at(states: FloatArray) -> FloatArray:
 
 
 @njit(cache=True)
-def reset(placement: FloatArray) -> IntArray:
-    """A new scene in its start state. The caller must `free` it."""
+def arena(quick: bool) -> IntArray:
+    """A scene with only its walls. If it is `quick`, `solver` does its impulse iterations."""
     scene = np.empty(FIRST_SHAPE + 7, np.int64)
     shapes = scene[FIRST_SHAPE:]
     space = scene[SPACE] = cp.space_new()
+    scene[QUICK] = quick
+    if quick:
+        solver.take_over(space)
     cp.space_set_damping(space, 0.0)
     for i in range(4):
         a, b = complex(WALLS[i, 0, 0], WALLS[i, 0, 1]), complex(WALLS[i, 1, 0], WALLS[i, 1, 1])
         wall = cp.segment_new(cp.space_static_body(space), a, b, WALL_RADIUS)
         shapes[i] = cp.space_add_shape(space, wall)
+    return scene
 
+
+@njit(cache=True)
+def enter(scene: IntArray, placement: FloatArray) -> None:
+    """Puts the pusher and the block into an empty arena, in their start state."""
+    space, shapes = scene[SPACE], scene[FIRST_SHAPE:]
     # Bodies enter at fixed spots and move later: the order of collisions depends on it.
     pusher = scene[PUSHER] = cp.body_new_kinematic()
     cp.body_set_position(pusher, 256 + 400j)
@@ -93,18 +110,36 @@ def reset(placement: FloatArray) -> IntArray:
     cp.body_set_position(pusher, complex(placement[0], placement[1]))
     cp.body_set_position(block, complex(placement[2], placement[3]))
     cp.body_set_angle(block, placement[4])
-    cp.space_step(space, DT)
+    _step(scene, *solver.workspace())
     cp.body_set_velocity(pusher, complex(placement[5], placement[6]))
-    return scene
+
+
+@njit(cache=True)
+def leave(scene: IntArray) -> None:
+    """Takes them out again, and with them every contact that the space remembers."""
+    for shape in scene[FIRST_SHAPE + 4 :]:
+        cp.space_remove_shape(scene[SPACE], shape)
+        cp.shape_free(shape)
+    for body in scene[PUSHER:SCOUT]:
+        cp.space_remove_body(scene[SPACE], body)
+    for body in scene[PUSHER:FIRST_SHAPE]:
+        cp.body_free(body)
+    set_address(scene[SPACE] + SHAPE_COUNT, 4)  # A shape's number decides its turn.
 
 
 @njit(cache=True)
 def free(scene: IntArray) -> None:
+    """An empty arena."""
     cp.space_free(scene[SPACE])
-    for shape in scene[FIRST_SHAPE:]:
+    for shape in scene[FIRST_SHAPE : FIRST_SHAPE + 4]:
         cp.shape_free(shape)
-    for body in scene[PUSHER:FIRST_SHAPE]:
-        cp.body_free(body)
+
+
+@njit(cache=True, _nrt=False)
+def _step(scene: IntArray, rows: FloatArray, places: IntArray) -> None:
+    cp.space_step(scene[SPACE], DT)
+    if scene[QUICK]:
+        solver.solve(scene[BLOCK], rows, places)
 
 
 @njit(cache=True)
@@ -185,14 +220,9 @@ def _next_contact(
 
 
 @njit(cache=True)
-def play(scene: IntArray, actions: FloatArray, hold: int, reach: float, quick: bool) -> None:
-    """Take each of `actions` (n, 2) `hold` times. The scene can then be read, not played.
-
-    If `quick`, `solver` does the impulse iterations.
-    """
+def play(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
+    """Take each of `actions` (n, 2) `hold` times. The scene can then be read, not played."""
     next_look, target, (rows, places) = 0, 0j, solver.workspace()
-    if quick:
-        solver.take_over(scene[SPACE])
     for step in range(len(actions) * hold * STEPS_PER_ACTION):
         if step == next_look:
             contact = _next_contact(scene, actions, hold, reach, step, target)
@@ -204,9 +234,7 @@ def play(scene: IntArray, actions: FloatArray, hold: int, reach: float, quick: b
         if step % STEPS_PER_ACTION == 0:
             target = _aim(scene[PUSHER], actions, hold, reach, step)
         _steer(scene[PUSHER], target)
-        cp.space_step(scene[SPACE], DT)
-        if quick:
-            solver.solve(scene[BLOCK], rows, places)
+        _step(scene, rows, places)
 
 
 @njit(cache=True, nogil=True)
@@ -215,14 +243,21 @@ def final_states(
 ) -> FloatArray:
     """(n, 7), (n, candidates, length, 2) -> (n, candidates, 7): states and pusher velocities."""
     states = np.empty((actions.shape[0], actions.shape[1], 7))
+    scene, uses = arena(quick), 0
     for i in range(actions.shape[0]):
         for candidate in range(actions.shape[1]):
-            scene = reset(placements[i])
-            play(scene, actions[i, candidate], hold, reach, quick)
+            # An arena takes longer to make than its bodies. The slow way shares none.
+            if uses == (ROLLOUTS_PER_ARENA if quick else 1):
+                free(scene)
+                scene, uses = arena(quick), 0
+            enter(scene, placements[i])
+            play(scene, actions[i, candidate], hold, reach)
             velocity = cp.body_velocity(scene[PUSHER])
             states[i, candidate, :5] = read_state(scene)
             states[i, candidate, 5:] = velocity.real, velocity.imag
-            free(scene)
+            leave(scene)
+            uses += 1
+    free(scene)
     return states
 
 

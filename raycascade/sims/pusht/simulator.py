@@ -73,12 +73,14 @@ class PushTSimulator(Simulator):
 
     def frame(self, checkpoint: FloatArray, actions: FloatArray) -> Images:
         """The whole 512-pixel frame after `actions` (length, 2). The next call overwrites it."""
-        scene = physics.reset(_compiled_layout(checkpoint))
+        hold, reach, quick = self._control
+        physics.enter(scene := physics.arena(quick), _compiled_layout(checkpoint))
         try:
-            physics.play(scene, _compiled_layout(actions), *self._control)
+            physics.play(scene, _compiled_layout(actions), hold, reach)
             contacts = chipmunk.contact_marks(int(scene[physics.SPACE]))
             return self._painter.paint(physics.read_state(scene), contacts)
         finally:
+            physics.leave(scene)
             physics.free(scene)
 
     def _starts(self, placements: FloatArray) -> Starts:
