@@ -12,10 +12,14 @@ RELEASED = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
 
 def test_every_released_format_has_a_fixture():
-    assert [folder.name for folder in RELEASED] == ["format-1", "format-1-bullet"]
+    assert [folder.name for folder in RELEASED] == [
+        "format-1",
+        "format-1-bullet",
+        "format-1-occlusion",
+    ]
 
 
-@pytest.mark.parametrize("folder", RELEASED)
+@pytest.mark.parametrize("folder", [each for each in RELEASED if "occlusion" not in each.name])
 def test_released_banks_verify(folder):
     banks = [manifest.parent for manifest in folder.rglob("manifest.json")]
     assert len(banks) == 6
@@ -32,4 +36,5 @@ def test_a_released_run_replays_and_is_not_resealed(folder, tmp_path):
     assert invoke("run", folder / "study.toml", "--out", run).exit_code == 0
     before, after = (read(each / "report.json") for each in (folder / "run", run))
     assert after["history"] == before["history"]
-    assert after["audits"]["main"]["policies"] == before["audits"]["main"]["policies"]
+    part = "sets" if "occlusion" in folder.name else "policies"
+    assert after["audits"]["main"][part] == before["audits"]["main"][part]

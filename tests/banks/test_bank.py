@@ -135,6 +135,8 @@ class LeakyWorld(PushT):
     def simulator(self):
         return LeakySimulator()
 
+    witness = simulator
+
 
 def test_a_build_fails_when_candidate_order_matters():
     with pytest.raises(
