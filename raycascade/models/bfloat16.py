@@ -89,6 +89,37 @@ def prefetch(_: Any, address: types.Type) -> Any:
     return types.void(types.uintp), emit
 
 
+def summing(count: int, *, squares: bool = False) -> Any:
+    """total(values, centre): the sum of the first `count` values less `centre`, or of the squares.
+
+    It is vectorised, in one fixed order.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, given[0]).data
+        vectors, word = builder.bitcast(data, _FLOATS.as_pointer()), ir.IntType(32)
+        lone = builder.insert_element(_FLOATS(ir.Undefined), given[1], word(0))
+        centre = builder.shuffle_vector(lone, lone, _PAIRS(None))
+        loaded = (
+            builder.load(builder.gep(vectors, [word(i)]), align=4) for i in range(count // LANES)
+        )
+        terms = [builder.fsub(each, centre) for each in loaded]
+        terms = [builder.fmul(each, each) for each in terms] if squares else terms
+        while len(terms) > 1:
+            terms = [*terms[2:], builder.fadd(*terms[:2])]
+        (total,) = terms
+        for shift in (8, 4, 2, 1):
+            partners = _PAIRS([lane ^ shift for lane in range(LANES)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
+        return builder.extract_element(total, word(0))
+
+    @intrinsic
+    def total(_: Any, values: types.Type, centre: types.Type) -> Any:
+        return types.float32(values, types.float32), emit
+
+    return total
+
+
 def _tile(vectors: int, *, adds: bool) -> Any:
     """tile(source, row, panel, bias, target, row, column): six rows of bias + source × panel.
 

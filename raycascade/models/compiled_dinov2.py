@@ -101,7 +101,7 @@ class CompiledDinov2:
         return _pooled(own.x) * self._norm["weight"] + self._norm["bias"]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _pooled(x: FloatArray) -> FloatArray:
     """The mean of the normalised tokens in each square of 4 × 4 patches."""
     pooled = np.zeros((POOL * POOL, WIDTH), np.float32)

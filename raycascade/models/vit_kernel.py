@@ -2,7 +2,8 @@
 
 Every layer is cut into panels of 384 inputs and 64 outputs, which are stored in the order of their
 use. So activations stay in the second-level cache, and the next panel arrives while one is in use.
-Sums, norms, softmax and the residual stream are in float32.
+Sums, norms, softmax and the residual stream are in float32. Never use fastmath here: a kernel that
+has just been compiled would then give other bits than the same one from the cache.
 """
 
 import math
@@ -23,6 +24,7 @@ from raycascade.models.bfloat16 import (
     larger,
     narrow_tile,
     prefetch,
+    summing,
     tile,
     times_power_of_two,
 )
@@ -38,7 +40,8 @@ _LEAST_EXPONENT = np.float32(-100)
 # 2^x on |x| ≤ ½ by its Taylor series, to within 5e-5.
 _E1, _E2, _E3, _E4 = (np.float32(math.log(2) ** n / math.factorial(n)) for n in range(1, 5))
 
-_kernel = partial(njit, cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
+_sum, _squares, _sum_of_keys = summing(WIDTH), summing(WIDTH, squares=True), summing(_KEYS)
+_kernel = partial(njit, cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 
 def workspace() -> tuple[FloatArray | Halves, ...]:
@@ -99,12 +102,8 @@ def _project(
 @_kernel(inline="always")
 def moments(values: FloatArray) -> tuple[np.float32, np.float32]:
     """A token's mean, and the reciprocal of its deviation."""
-    total = squares = np.float32(0)
-    for i in range(WIDTH):
-        total += values[i]
-    mean = total / np.float32(WIDTH)
-    for i in range(WIDTH):
-        squares += (values[i] - mean) * (values[i] - mean)
+    mean = _sum(values, 0) / np.float32(WIDTH)
+    squares = _squares(values, mean)
     return mean, np.float32(1) / np.sqrt(squares / np.float32(WIDTH) + np.float32(EPSILON))
 
 
@@ -134,7 +133,7 @@ def _as_panels(head: Halves, keys: Halves, values: Halves) -> None:
 @_kernel
 def _exponentials(logits: FloatArray, weights: Halves) -> np.float32:
     """Base 2, over the largest. Returns the reciprocal of their sum."""
-    top, total = logits[0], np.float32(0)
+    top = logits[0]
     for i in range(_KEYS):
         top = larger(top, logits[i])
     for i in range(_KEYS):
@@ -144,9 +143,8 @@ def _exponentials(logits: FloatArray, weights: Halves) -> np.float32:
         value = times_power_of_two(
             np.float32(1) + x * (_E1 + x * (_E2 + x * (_E3 + x * _E4))), whole
         )
-        total += value
-        weights[i] = half(value)
-    return np.float32(1) / total
+        logits[i], weights[i] = value, half(value)
+    return np.float32(1) / _sum_of_keys(logits, 0)
 
 
 @_kernel

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -63,6 +66,23 @@ def test_a_frame_s_features_do_not_depend_on_its_batch(weights, views):
     assert np.array_equal(encode(views[::-1][:4].copy())[::-1], encode(views)[2:])
     with ThreadPoolExecutor(3) as threads:
         assert np.array_equal(list(threads.map(encode, views)), encode(views))
+
+
+def test_a_kernel_gives_the_same_bits_when_new_and_from_the_cache(weights, tmp_path):
+    if not encoder.is_compiled(weights.spec("bfloat16"), "cpu"):
+        pytest.skip("needs AVX-512 bfloat16")
+    code = (
+        "import pathlib, sys, numpy\n"
+        "from raycascade.models.compiled_dinov2 import CompiledDinov2\n"
+        "views = numpy.random.default_rng(0).integers(0, 255, (1, 96, 96, 3), numpy.uint8)\n"
+        "features = CompiledDinov2(pathlib.Path(sys.argv[1]).read_bytes())(views)\n"
+        "sys.stdout.buffer.write(features.tobytes())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", code, weights.path]
+    new, cached = (subprocess.check_output(command, env=environment) for _ in range(2))
+    assert len(new) == 16 * 384 * 4
+    assert new == cached
 
 
 def test_a_local_weights_file_has_the_same_identity(weights, tmp_path):
