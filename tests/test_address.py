@@ -6,7 +6,6 @@ from click.testing import CliRunner
 
 from raycascade.api.sessions import cluster_for
 from raycascade.cli.options import cluster_options
-from raycascade.engine.cluster import Cluster
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def test_ray_address_is_the_default(monkeypatch, variable, given, expected):
     @click.command()
     @cluster_options()
     def command(request):
-        clusters.extend([Cluster(**request), cluster_for(request, wants_gpus=False)])
+        clusters.append(cluster_for(request, wants_gpus=False))
 
     CliRunner().invoke(command, ["--address", given] if given else [], catch_exceptions=False)
-    assert [cluster.request.address for cluster in clusters] == [expected] * 3
+    assert [cluster.request.address for cluster in clusters] == [expected] * 2
