@@ -1,5 +1,7 @@
 """The ball's visits to the floor, and what the paddle did about each."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numba import njit
 
@@ -36,6 +38,12 @@ def contact_share(episodes: Arrays, band: Band) -> float:
     return float(
         ((found := visits(episodes, band)["interceptions"]) > 0).sum() / max(len(found), 1)
     )
+
+
+def strongest(played: Mapping[str, Arrays], band: Band) -> tuple[str, dict[str, float]]:
+    """The policy with the largest share of contacts, the first of any tie; and every share."""
+    shares = {name: contact_share(episodes, band) for name, episodes in played.items()}
+    return max(shares, key=shares.__getitem__), shares
 
 
 @njit(cache=True, nogil=True)

@@ -7,7 +7,7 @@ from raycascade.arrays import Arrays
 from raycascade.control.contract import Controller, MakeController, play_all
 from raycascade.control.references import PRIVILEGED, REFERENCES, RULES
 from raycascade.control.scores import DRAWS, LEVEL, Result, Scores
-from raycascade.control.visits import contact_share
+from raycascade.control.visits import strongest
 from raycascade.errors import RaycascadeError
 from raycascade.progress import track
 from raycascade.sims.occlusion.geometry import Band
@@ -37,13 +37,13 @@ def _play_here(
     return played
 
 
-def _strongest(band: Band, learned: Mapping[str, MakeController], run: OnRay | None) -> str:
+def _rival(band: Band, learned: Mapping[str, MakeController], run: OnRay | None) -> str:
     """Of the rules and a run's memoryless controllers, on development episodes."""
     seeds = OcclusionProtocol().used_seeds["development"]
     played = _play_here(RULES, band, seeds)
     if run and learned:
         played |= play_on(run[1], learned, band, seeds, "Memoryless controllers")
-    return max(played, key=lambda name: contact_share(played[name], band))
+    return strongest(played, band)[0]
 
 
 def _always(controller: Controller) -> MakeController:
@@ -73,7 +73,7 @@ def evaluate_controllers(
         raise RaycascadeError(f"The name '{min(taken)}' is taken. Give yours a label=NAME.")
     played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
     if claimants and not rival:
-        rival = _strongest(band, {k: v for k, v in trained.items() if k not in claimants}, run)
+        rival = _rival(band, {k: v for k, v in trained.items() if k not in claimants}, run)
 
     policies = REFERENCES | ({rival: RULES[rival]} if rival in RULES else {})
     played = _play_here(policies, band, seeds) | played

@@ -115,11 +115,7 @@ class Audit:
         played = {EPISODES: self.episodes} if self.episodes else {}
         make = partial(self._analyse, artifacts | played)
         artifact = self._store.ensure("result", digest(self.scores | played), make, "json")
-        event = self._run.note_audit(self._seal, artifact)
-        # Numbers that other code stored are handed out again only if this code agrees with them.
-        if self._run.result(event)["software"] != self._software:
-            replay_audit(self._run, event)
-        return event
+        return self._run.confirmed(self._seal, artifact, self._software, replay_audit)
 
     @cached_property
     def served(self) -> Artifact:

@@ -155,6 +155,19 @@ class BaseRun(Generic[S]):
         )
         self.update(seals=tuple(events))
 
+    def confirmed(
+        self,
+        seal: S,
+        result: Artifact,
+        software: dict[str, str],
+        replay: Callable[[Self, AuditEvent], object],
+    ) -> AuditEvent:
+        """Numbers that other code stored are handed out again only if this code agrees."""
+        event = self.note_audit(seal, result)
+        if self.result(event)["software"] != software:
+            replay(self, event)
+        return event
+
     def note_audit(self, seal: S, result: Artifact) -> AuditEvent:
         for event in self.record.audits:
             if event.result == result:

@@ -88,11 +88,7 @@ class OcclusionAudit:
             return json_bytes(analyse(self._seal, self._run.store, stored) | lineage)
 
         artifact = self._store.ensure("result", digest(artifacts), make, "json")
-        event = self._run.note_audit(self._seal, artifact)
-        # Numbers that other code stored are handed out again only if this code agrees with them.
-        if self._run.result(event)["software"] != software:
-            replay_audit(self._run, event)
-        return event
+        return self._run.confirmed(self._seal, artifact, software, replay_audit)
 
 
 def replay_audit(run: OcclusionRun, event: AuditEvent) -> str:

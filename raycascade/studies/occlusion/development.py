@@ -9,7 +9,7 @@ from raycascade.control.contract import play_all, states_of
 from raycascade.control.recipes import Variant
 from raycascade.control.references import COLLECTORS, RULES
 from raycascade.control.tracker import training as tracking
-from raycascade.control.visits import contact_share
+from raycascade.control.visits import strongest
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
 from raycascade.models.encoder_spec import Precision
@@ -55,6 +55,7 @@ class OcclusionDevelopment:
             lambda name: self._store.arrays(self._made[name])
         )
         self._made: dict[str, Artifact] = {}
+        self._sequences = cache(self._join_sequences)
 
     @cached_property
     def data(self) -> dict[str, Artifact]:
@@ -135,13 +136,10 @@ class OcclusionDevelopment:
 
     @cached_property
     def controllers(self) -> dict[str, Artifact]:
-        fits = {
-            controller_name(*each): self._controller(*each) for each in self._study.trained.values()
-        }
         # The slowest first, so that no core is left with one at the end.
         order = sorted(self._study.trained.values(), key=self._is_dreamed)
-        slowest_first = {name: fits[name] for name in (controller_name(*each) for each in order)}
-        return self._fit("Controllers", slowest_first, on_gpus=False)
+        fits = {controller_name(*each): self._controller(*each) for each in order}
+        return self._fit("Controllers", fits, on_gpus=False)
 
     def _is_dreamed(self, trained: tuple[str, int]) -> bool:
         return self._study.controllers[trained[0]].trained_in == "dream"
@@ -186,9 +184,8 @@ class OcclusionDevelopment:
             agents = Agents(self._store, self._made, study)
             policies = {label: agents.policy(label) for label in [*learned, *RULES]}
             played = play_on(self._cluster, policies, study.band, seeds, "Memoryless policies")
-            shares = {label: contact_share(each, study.band) for label, each in played.items()}
-            strongest = max(shares, key=shares.__getitem__)
-            return json_bytes({"episodes": len(seeds), "contact": shares, "strongest": strongest})
+            rival, shares = strongest(played, study.band)
+            return json_bytes({"episodes": len(seeds), "contact": shares, "strongest": rival})
 
         key = digest(learned, list(RULES), study.band, seeds.start, len(seeds))
         return self._store.ensure(MEMORYLESS, key, choose, "json")
@@ -252,7 +249,7 @@ class OcclusionDevelopment:
     def _episodes(self, split: str) -> tuple[Arrays, Band]:
         return self._arrays(f"data-{split}"), self._splits[split].band
 
-    def _sequences(self, splits: tuple[str, ...]) -> Arrays:
+    def _join_sequences(self, splits: tuple[str, ...]) -> Arrays:
         from raycascade.control.published.memory import sequences
 
         return sequences([(self._episodes(n)[0], self._arrays(f"latents-{n}")) for n in splits])
