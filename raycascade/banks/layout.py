@@ -39,6 +39,8 @@ def _has_columns(spec: BankSpec, schema: pa.Schema, states: int) -> bool:
     }
     if world.history_length:
         required["history"] = (world.history_length, traits.action_size), pa.float64()
+    if "episode" in layouts:
+        required["episode"] = (), pa.int64()
     expected = {
         "history": bool(world.history_length),
         "goal": world.goals or traits.absolute_goals,

@@ -17,6 +17,7 @@ from raycascade.records import Corruption, Record, Sha256, sha256
 PHYSICAL_COLUMNS = (
     *("seed", "state", "actions", "outcomes"),
     *("history", "goal", "goal_actions", "episode_seed", "origin", "goal_origin", "expert_actions"),
+    "episode",
 )
 FEATURE_COLUMNS = ("features", "future_features")
 UNREADABLE = (pa.ArrowException, OSError, ValueError)

@@ -14,7 +14,7 @@ from raycascade.sims.contract import Simulator, Starts
 from raycascade.sims.world import World
 from raycascade.usercode.reference import Reference, blamed
 
-FILE_COLUMNS = ("episode_seed", "origin", "history", "goal_origin", "expert_actions")
+FILE_COLUMNS = ("episode_seed", "origin", "history", "goal_origin", "expert_actions", "episode")
 # Each use of a seed has its own stream.
 HISTORY, CANDIDATES, EXPERT, GOAL = range(1, 5)
 

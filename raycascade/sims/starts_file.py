@@ -1,8 +1,10 @@
 """Starts, goals and expert actions from an .npz file: one row for each state."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
@@ -19,6 +21,7 @@ ARRAYS = {
     "history": ("history", 3),
     "goals": ("goal_origin", 2),
     "expert_actions": ("expert_actions", 3),
+    "episode": ("episode", 1),
 }
 
 
@@ -29,28 +32,41 @@ def read_starts(path: Path) -> Arrays:
         raise RaycascadeError(f"{path} has {min(unknown)!r:.60}. Known: {', '.join(ARRAYS)}.")
     if ("seeds" in arrays) == ("starts" in arrays):
         raise RaycascadeError(f"{path} needs either 'starts' or 'seeds'.")
-    columns = {}
-    for name, array in arrays.items():
-        column, axes = ARRAYS[name]
-        whole = name == "seeds"
-        if (
-            array.ndim != axes
-            or not array.size
-            or array.dtype.kind not in ("iu" if whole else "iuf")
-        ):
-            raise RaycascadeError(
-                f"{path}: '{name}' must hold {'whole ' * whole}numbers on {axes} axes, "
-                f"not {array.dtype} of shape {array.shape}."
-            )
-        values = columns[column] = np.ascontiguousarray(array, np.int64 if whole else np.float64)
-        if not (values >= 0 if whole else np.isfinite(values)).all():
-            raise RaycascadeError(f"{path}: '{name}' has a negative seed, NaN or infinity.")
+    columns = {ARRAYS[name][0]: _column(path, name, array) for name, array in arrays.items()}
     if len({len(array) for array in arrays.values()}) > 1:
         lengths = ", ".join(f"{len(array):,} {name}" for name, array in arrays.items())
         raise RaycascadeError(
             f"{path} needs a row of each array for every state, but has {lengths}."
         )
     return columns
+
+
+def _column(path: Path, name: str, array: NDArray[Any]) -> NDArray[Any]:
+    _, axes = ARRAYS[name]
+    if name == "episode":
+        array = _episode_numbers(array)
+    whole = name in ("seeds", "episode")
+    kinds = "iu" if whole else "iuf"
+    if array.ndim != axes or not array.size or array.dtype.kind not in kinds:
+        raise RaycascadeError(
+            f"{path}: '{name}' must hold {'whole ' * whole}numbers on {axes} axes, "
+            f"not {array.dtype} of shape {array.shape}."
+        )
+    values = np.ascontiguousarray(array, np.int64 if whole else np.float64)
+    if not np.isfinite(values).all():
+        raise RaycascadeError(f"{path}: '{name}' has NaN or infinity.")
+    if name == "seeds" and values.min() < 0:
+        raise RaycascadeError(f"{path}: '{name}' has a negative seed.")
+    return values
+
+
+def _episode_numbers(ids: NDArray[Any]) -> NDArray[Any]:
+    """Text ids are numbered in their sorted order. Whole numbers stay, even if held as floats."""
+    if ids.dtype.kind in "SU":
+        return np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
+    if ids.dtype.kind == "f" and ((ids == ids.round()) & (abs(ids) < 2.0**53)).all():
+        return ids.astype(np.int64)
+    return ids
 
 
 def choice_for(given: Arrays) -> FromFile:

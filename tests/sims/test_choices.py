@@ -146,8 +146,24 @@ def test_a_file_of_seeds_and_histories_is_exact(contact, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("ids", "stored"),
+    [
+        (np.array([7, -1, 7, 3], np.int16), [7, -1, 7, 3]),
+        (np.array([7.0, 1.0, 7.0, 3.0]), [7, 1, 7, 3]),
+        (np.array(["run-b", "run-a", "run-b", "run-c"]), [1, 0, 1, 2]),
+    ],
+)
+def test_a_bank_keeps_each_row_s_episode_and_replays(tmp_path, ids, stored):
+    np.savez(file := tmp_path / "s.npz", seeds=np.arange(4), episode=ids)
+    bank = small_bank(tmp_path / "bank", "pusht", 4, starts=file, shard_size=3)
+    assert bank.to_numpy()["episode"].tolist() == stored
+    assert "4 states replayed" in invoke("bank", "verify", bank.folder, "--replay", "all").stdout
+
+
+@pytest.mark.parametrize(
     ("arrays", "message"),
     [
+        ({"seeds": np.arange(3), "episode": np.full(3, 0.5)}, "'episode' must hold whole numbers"),
         ({"states": np.ones((3, 5))}, "has 'states'. Known: seeds, starts"),
         ({"goals": np.ones((3, 5))}, "either 'starts' or 'seeds'"),
         ({"starts": np.full((3, 5), np.nan)}, "NaN"),
