@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "raycascade"
-BASE = {"arrays", "errors", "lazy", "progress", "seeds", "specs", "version"}
+BASE = {"arrays", "cores", "errors", "lazy", "progress", "seeds", "specs", "version"}
 # From the top. Each may import those below it, but not its neighbours.
 ORDER = [
     {"__main__"},

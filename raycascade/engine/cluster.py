@@ -1,6 +1,5 @@
 """The connection to Ray, and what the cluster has to offer from moment to moment."""
 
-import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import ray
 
+from raycascade.cores import usable_cores
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.request import Request
 from raycascade.engine.session import ray_session
@@ -46,8 +46,9 @@ class Cluster:
         self._on_gpus: bool | None = None
         self._exit = ExitStack()
         self._seen: tuple[float, list[Node]] | None = None
-        workers, limit = self.request.workers, MAX_WORKERS_PER_CORE * (os.cpu_count() or 1)
-        if not self.request.address and workers and workers > limit:
+        is_private = not self.request.address and not ray.is_initialized()
+        workers, limit = self.request.workers, MAX_WORKERS_PER_CORE * usable_cores()
+        if is_private and workers and workers > limit:
             raise RaycascadeError(f"This machine takes at most {limit} workers, not {workers}.")
 
     def __enter__(self) -> Self:

@@ -7,8 +7,9 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -18,10 +19,11 @@ from ray._private import node, ray_constants, worker
 from ray._private.runtime_env.constants import RAY_JOB_CONFIG_JSON_ENV_VAR
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from raycascade.cores import usable_cores
 from raycascade.engine.shipping import code_to_ship, is_shipped
 from raycascade.errors import RaycascadeError
 
-# Ray puts sockets some 70 characters below it, and their paths may have 107.
+# Ray puts sockets some 77 characters below it, and their paths may have 107.
 _LONGEST_TMPDIR = 30
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -32,6 +34,7 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    leftovers = ExitStack()
     try:
         with (
             # This prints Ray's remarks on stdout. Failures that matter arrive as exceptions.
@@ -39,19 +42,22 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
             # Ray's handler dumps a C stack on SIGTERM.
             patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
             patch.dict(os.environ, RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1"),
-            _joined(address) if address else _private(cpus),
+            _joined(address) if address else _private(cpus, leftovers),
         ):
             yield
     finally:
-        with _interrupt_deferred():
-            ray.shutdown()
+        with _interrupt_deferred(), leftovers:
+            ray.shutdown(wait_for_processes=True)
         # Ray keeps a token for the life of the process, and the next cluster has another.
         AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
-def _private(cpus: int | None) -> Iterator[None]:
-    """A single node that listens on loopback, needs a token and contacts nothing outside."""
+def _private(cpus: int | None, leftovers: ExitStack) -> Iterator[None]:
+    """A single node that listens on loopback, needs a token and contacts nothing outside.
+
+    Closing `leftovers` removes its files, which must wait until it has shut down.
+    """
     environment = {
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -60,8 +66,6 @@ def _private(cpus: int | None) -> Iterator[None]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    if len(os.environ.get("TMPDIR", "")) > _LONGEST_TMPDIR:
-        environment["RAY_TMPDIR"] = os.environ.get("RAY_TMPDIR", "/tmp")
     with (
         patch.dict(os.environ, environment),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
@@ -72,10 +76,24 @@ def _private(cpus: int | None) -> Iterator[None]:
         AuthenticationTokenLoader.instance().reset_cache()
         try:
             with _interrupt_deferred():
-                ray.init("local", num_cpus=cpus, include_dashboard=False, **_QUIET)
+                ray.init(
+                    "local",
+                    num_cpus=cpus or usable_cores(),  # Ray's own count ignores CPU affinity.
+                    include_dashboard=False,
+                    _temp_dir=leftovers.enter_context(_temporary_folder()),
+                    **_QUIET,
+                )
         except (OSError, RuntimeError) as error:
             raise RaycascadeError(f"Could not start Ray: {error}") from None
         yield
+
+
+def _temporary_folder() -> TemporaryDirectory[str]:
+    """For one Ray's logs, sockets and spilled objects, which it would leave behind."""
+    usual = gettempdir() if len(gettempdir()) <= _LONGEST_TMPDIR else "/tmp"
+    parent = Path(os.environ.get("RAY_TMPDIR") or usual).absolute()
+    parent.mkdir(parents=True, exist_ok=True)
+    return TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
 
 
 @contextmanager
