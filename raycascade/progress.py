@@ -57,7 +57,8 @@ def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Callable
             bar.stop()
     seconds = time.monotonic() - started
     if seconds >= MENTION_AFTER_S:
-        say(f"{label}: {done - resumed_at:,} {unit} in {seconds:.1f} s")
+        timed = f", the last {done - resumed_at:,}" if resumed_at else ""
+        say(f"{label}: {done:,} {unit}{timed} in {seconds:.1f} s")
 
 
 def tracked(fan_out: Callable[..., Any], label: str) -> Callable[[Any, int], Any]:

@@ -11,5 +11,5 @@ def test_logs_show_rate_and_time_left_of_this_attempt(capsys, monkeypatch):
         advance(400)
     assert capsys.readouterr().err.splitlines() == [
         "Bank: 600/1,000 states, 10.0/s, 0:00:40 left",
-        "Bank: 600 states in 60.0 s",
+        "Bank: 1,000 states, the last 600 in 60.0 s",
     ]
