@@ -136,8 +136,15 @@ def _has_plain_storage(tensor: Any) -> bool:
 
 
 def code_sha256(objects: Iterable[object], named: str, imported: Iterable[str]) -> str:
-    """Of the `named` source, the user's `imported` modules, and the classes of its `objects`."""
+    """Of the `named` source, the user's `imported` modules, and the classes of its `objects`.
+
+    Our own adapters count by their `revision`, so that editing one does not void users' seals.
+    """
+    kinds = {type(part) for part in objects}
+    adapters = {kind for kind in kinds if kind.__module__.startswith("raycascade.")}
     files = {_module_file(sys.modules[name]) for name in imported}
     own = {file for file in files if file and not is_installed(file)}
-    own |= {file for part in objects if (file := _file_of(type(part)))}
-    return digest(named, sorted(sha256(file.read_bytes()) for file in own))
+    own |= {file for kind in kinds - adapters if (file := _file_of(kind))}
+    hashes = [sha256(file.read_bytes()) for file in own]
+    hashes += [getattr(kind, "revision", kind.__name__) for kind in adapters]
+    return digest(named, sorted(hashes))

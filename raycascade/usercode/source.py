@@ -92,6 +92,8 @@ def find_source(where: str, code: str | None, base: Path) -> Source:
     folder = (base / Path(code).expanduser()).resolve() if code else None
     if folder and not folder.is_dir():
         raise RaycascadeError(f"The code folder {folder} does not exist.")
+    if not folder and not where.endswith(".py") and where.partition(".")[0] == "raycascade":
+        return Source(where, base).hashed()  # The one that runs, even beside another copy.
     homes = [folder, base] if folder else [base]
     if where.endswith(".py"):
         paths = [(home / Path(where).expanduser()).resolve() for home in reversed(homes)]

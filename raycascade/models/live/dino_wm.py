@@ -11,6 +11,7 @@ from raycascade.models.live.latent_cost import LatentCost, Observation, Statisti
 
 
 class DinoWM(LatentCost):
+    revision = "abb61939d7fbd8213300405752feeb24faddfc1c81eaa862192e80a940197ca1"
     pixel_mean = pixel_deviation = (0.5, 0.5, 0.5)
 
     def __init__(

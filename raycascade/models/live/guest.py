@@ -4,7 +4,7 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -25,6 +25,7 @@ from raycascade.usercode.reference import Reference, blamed
 CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
 ROLLOUTS_PER_BATCH, LARGEST_BATCH = 512, 64
 TIMING_S, FEWEST_TIMED = 2.0, 3
+_COMPILER = "torch._dynamo"
 
 
 def seed_globals(seed: int) -> None:
@@ -96,16 +97,23 @@ class Guest:
         met: dict[int, Any] = {}
 
         def meet(module: Any, _: object) -> None:
-            met[id(module)] = module
-            module.eval()
+            if not sys.modules["torch"].compiler.is_compiling():
+                met[id(module)] = module
+                module.eval()
 
         def call() -> None:
-            torch = sys.modules.get("torch")
-            hook = torch and torch.nn.modules.module.register_module_forward_pre_hook(meet)
-            with hook or nullcontext():
+            with ExitStack() as stack:
+                if torch := sys.modules.get("torch"):
+                    hooks = torch.nn.modules.module
+                    stack.enter_context(hooks.register_module_forward_pre_hook(meet))
+                    if _COMPILER in sys.modules:  # Compiled code calls no hook.
+                        stack.enter_context(torch.compiler.set_stance("force_eager"))
                 self.outputs(scene)
 
+        had_compiler = _COMPILER in sys.modules
         seeded_call(call, 0)
+        if _COMPILER in sys.modules and not had_compiler:
+            seeded_call(call, 0)
         known = set(map(id, self._modules))
         if late := [module for key, module in met.items() if key not in known]:
             self._modules += late

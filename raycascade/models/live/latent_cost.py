@@ -47,6 +47,8 @@ class Statistics:
 class LatentCost(ABC):
     """Its one cost, the distance to the goal in its own latent space, stands for every task."""
 
+    revision: str
+    """Seals hold it in place of the adapter's source. Change it only if the costs change."""
     batch_size = 1
     pixel_mean: tuple[float, ...]
     pixel_deviation: tuple[float, ...]

@@ -15,6 +15,7 @@ from raycascade.models.live.latent_cost import LatentCost, Observation, Statisti
 
 
 class StableWorldModel(LatentCost):
+    revision = "cfa8c4bd2a74d59aec42c51e22a7df8db6f950c5825fb9e731d3f84b95002285"
     pixel_mean, pixel_deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
     def __init__(
