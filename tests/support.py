@@ -19,6 +19,8 @@ from raycascade.banks.manifest import BankSpec
 from raycascade.banks.writer import open_writer
 from raycascade.cli.main import main
 from raycascade.sims import PushT
+from raycascade.sims.world import simulator_of
+from raycascade.usercode import reference
 
 COMMAND = [sys.executable, "-m", "raycascade"]
 
@@ -62,6 +64,18 @@ def refusal(*arguments):
     result = invoke(*arguments)
     assert result.exit_code != 0, result.output
     return result.stderr
+
+
+def as_new_process(monkeypatch):
+    """Forget the code that this process has found, loaded or been told to trust."""
+    monkeypatch.setattr(reference, "_sources", {})
+    monkeypatch.setattr(reference, "_trusted", set())
+    simulator_of.cache_clear()
+
+
+def as_new_user(monkeypatch, home):
+    as_new_process(monkeypatch)
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
 
 
 def read(path):

@@ -10,8 +10,7 @@ import pytest
 
 import raycascade
 from raycascade.studies.run import Run
-from raycascade.usercode import reference
-from tests.support import invoke, read
+from tests.support import as_new_user, invoke, read
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = ["format-1", "format-1-bullet", "format-1-loop", "format-1-occlusion", "format-1-own"]
@@ -25,7 +24,7 @@ def released(tmp_path, monkeypatch):
 
     def enter(name):
         monkeypatch.chdir(shutil.copytree(FIXTURES / name, tmp_path / name))
-        monkeypatch.setattr(reference, "_sources", {})
+        as_new_user(monkeypatch, tmp_path)
         return FIXTURES / name
 
     return enter
@@ -46,7 +45,7 @@ def test_every_fixture_is_tested():
 def test_a_released_bank_verifies_and_replays(bank, released):
     released(bank.parts[0])
     opened = raycascade.Bank(Path(*bank.parts[1:]))
-    said = succeeds("bank", "verify", opened.folder, "--replay", "all")
+    said = succeeds("bank", "verify", opened.folder, "--replay", "all", "--trust-code")
     assert f"{len(opened)} states replayed" in said
     if opened.manifest.encoder:
         assert opened.read()["features"].shape == (len(opened), 16, 384)
@@ -56,8 +55,8 @@ def test_a_released_bank_verifies_and_replays(bank, released):
 @pytest.mark.usefixtures("without_ray")
 def test_a_released_run_replays_and_reports_what_it_did(name, released):
     before = read(released(name) / "run" / "report.json")
-    succeeds("replay", "run")
-    succeeds("report", "run")
+    succeeds("replay", "run", "--trust-code")
+    succeeds("report", "run", "--trust-code")
     after = read(Path("run/report.json"))
     assert after["history"] == before["history"]
     for part in {"sets", "policies", "comparisons", "closed_loop"} & set(before["audits"]["main"]):
@@ -85,7 +84,7 @@ def test_a_released_run_is_not_resealed(name, released, request):
 def test_a_released_seal_is_audited_on_the_states_that_it_fixed(released):
     released("format-1-own")
     (seal,) = Run(Path("sealed")).current_seals()
-    succeeds("audit", "sealed")
+    succeeds("audit", "sealed", "--trust-code")
     audit = read(Path("sealed/report.json"))["audits"]["main"]
     assert (audit["seal"], audit["banks"]["audit"]["first_seed"]) == (seal.digest, FIRST_SEED)
     succeeds("replay", "sealed")
@@ -107,6 +106,7 @@ def test_a_released_evaluation_is_read_and_repeated(released):
 def test_a_released_export_is_resumed_with_the_same_frames(released):
     (part,) = (released("format-1-own") / "export").glob("*.npz")
     Path("export", part.name).unlink()
-    succeeds("bank", "export", "banks/simulator", "--out", "export", "--size", 16, "--outcomes")
+    content = ["--size", 16, "--outcomes", "--trust-code"]
+    succeeds("bank", "export", "banks/simulator", "--out", "export", *content)
     with np.load(part) as before, np.load(Path("export", part.name)) as after:
         assert all(np.array_equal(before[name], after[name]) for name in before)

@@ -17,6 +17,7 @@ from raycascade.sims.requests import make_world
 from raycascade.sims.tasks import tasks_for
 from raycascade.specs import split_spec
 from raycascade.studies.files import load_tasks
+from raycascade.usercode.reference import trust
 
 if TYPE_CHECKING:
     import polars
@@ -31,8 +32,11 @@ TaskList = Sequence[Any] | str | Path | None
 class Bank(bank.Bank):
     """A finished bank. Every shard is checked against its hash as it is read."""
 
-    def __init__(self, folder: Place) -> None:
+    def __init__(self, folder: Place, *, trust_code: bool = False) -> None:
+        """With `trust_code`, it may run a simulator that it names and that you never have."""
         super().__init__(location(folder))
+        if trust_code:
+            trust(self.manifest.world.user_code)
 
     def __len__(self) -> int:
         return self.manifest.states
@@ -93,6 +97,7 @@ class Bank(bank.Bank):
         every: int | None = None,
         outcomes: bool = False,
         tasks: TaskList = None,
+        trust_code: bool = False,
         **resources: Unpack[Resources],
     ) -> None:
         """Queries as .npz, for a model elsewhere; or with `outcomes`, frames for training."""
@@ -106,6 +111,8 @@ class Bank(bank.Bank):
             "outcomes": outcomes,
         }
         content = Content.parse(wanted, "Cannot export this bank")
+        if trust_code:
+            trust(self.manifest.world.user_code)
         with cluster_for(resources, wants_gpus=False) as cluster:
             export_bank(cluster, self, location(out), content, self.tasks(tasks))
 

@@ -16,8 +16,10 @@ from raycascade.evaluation.evaluation import (
     require_sound,
 )
 from raycascade.evaluation.exchange import Brought
+from raycascade.evaluation.live import discard_outputs
 from raycascade.evaluation.runs import SealedPolicy
 from raycascade.models.live.contract import ModelSpec
+from raycascade.usercode.reference import trust
 
 
 def evaluate(
@@ -31,14 +33,21 @@ def evaluate(
     draws: int = 10_000,
     level: float = 0.95,
     seed: int = 0,
+    resume: bool = False,
+    trust_code: bool = False,
     **resources: Unpack[Resources],
 ) -> dict[str, Any]:
     """What `raycascade eval --json` prints. With `out`, the report is written there too.
 
     A model is a SPEC, a class, a factory, an object, an .npz file of predictions, or a run's
-    folder. `models` may give each a label, and `methods` each label a method.
+    folder. `models` may give each a label, and `methods` each label a method. Every model is
+    scored anew, unless `resume` vouches that the outputs in `out` are still its own.
     """
+    if resume and out is None:
+        raise RaycascadeError("There is nothing to resume without --out.")
     opened = _opened(bank)
+    if trust_code:
+        trust(opened.manifest.world.user_code)
     labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
     specs = [_named(model, label) for label, model in labelled]
     if strangers := set(methods or ()) - {spec.label for spec in specs}:
@@ -51,6 +60,9 @@ def evaluate(
     training, chosen = [_opened(each) for each in _many(trained_on)], opened.tasks(tasks)
     require_sound(opened, specs, training, plan)
     with open_folder(None if out is None else location(out), opened) as folder:
+        if not resume:
+            for spec in specs:
+                discard_outputs(folder, spec.label)
         with cluster_for(resources, wants_gpus=False) as cluster, ExitStack() as copies:
             for spec in specs:
                 if isinstance(spec, ModelSpec):

@@ -105,16 +105,20 @@ class Replay:
         allowed = min(self.rounded, math.ceil(AMPLIFIED_SHARE * self.rollouts))
         return self.amplified <= allowed and not self.inexplicable
 
+    def is_drift(self, manifest: Manifest) -> bool:
+        changed = dict(self._changes(manifest.software)).keys()
+        # Our own code and the renderer are no excuse: a world's version fixes its results.
+        excuses = changed - {"raycascade", "raycascade_source", "pygame"}
+        return self.looks_like_rounding and bool(excuses)
+
     def require_identical(self, manifest: Manifest, folder: object) -> None:
         if not self.differing_states:
             return
         changes = dict(self._changes(manifest.software))
-        # Our own code and the renderer are no excuse: a world's version fixes its results.
-        excuses = changes.keys() - {"raycascade", "raycascade_source", "pygame"}
         kind: type[RaycascadeError] = Mismatch
         if not self.looks_like_rounding:
             verdict = "Mismatch: the differences are not those of rounding."
-        elif not excuses:
+        elif not self.is_drift(manifest):
             verdict = "Mismatch: no change of platform or library accounts for the differences."
         else:
             kind = Drift

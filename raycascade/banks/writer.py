@@ -1,7 +1,8 @@
 """Writing a bank so that it can be interrupted at any moment and resumed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from threading import Lock
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import DamagedShard, read_manifest, read_shard
 from raycascade.banks.manifest import MANIFEST_NAME, BankSpec, Manifest, ShardEntry, shard_file
-from raycascade.banks.shards import Receipt, Shard, bank_digests
+from raycascade.banks.shards import PHYSICAL_COLUMNS, Receipt, Shard, bank_digests, from_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.records import differences
 from raycascade.storage.files import (
@@ -67,6 +68,18 @@ def read_journal(folder: Location) -> dict[int, Receipt]:
 
     receipts = overlapped(whole, Journal(folder / JOURNAL_NAME).lines())
     return {receipt.index: receipt for receipt in receipts if receipt}
+
+
+def stored_shards(folder: Location, manifest: Manifest) -> dict[int, Callable[[], Arrays]]:
+    """What reads the physical rows of each shard that is written so far, in order."""
+    shards: Mapping[int, ShardEntry | Receipt] = (
+        dict(enumerate(manifest.shards)) if manifest.complete else read_journal(folder)
+    )
+
+    def rows(index: int) -> Arrays:
+        return from_parquet(read_shard(folder, index, shards[index].sha256), PHYSICAL_COLUMNS)
+
+    return {index: partial(rows, index) for index in sorted(shards)}
 
 
 class BankWriter:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from raycascade.banks.manifest import Encode
     from raycascade.models.encoder_spec import Precision
     from raycascade.storage.files import Location
+    from raycascade.studies.seal import Seal
 
 
 @click.group()
@@ -57,6 +58,7 @@ def bank() -> None:
 @click.option("--shard-size", type=click.IntRange(min=1), metavar="N", help="States per shard.")
 @click.option("--seal", type=options.EXISTING_FILE, help="Build the audit bank that a seal fixes.")
 @click.option("--bank", "bank_name", metavar="NAME", help="Which one, if the seal fixes several.")
+@options.trust_option
 @options.weights_option
 @options.cluster_options("address", "workers", "gpus", "encoder_gpu", "timeout", "patience")
 def build(
@@ -70,6 +72,7 @@ def build(
     shard_size: int | None,
     seal: "Location | None",
     bank_name: str | None,
+    trust_code: bool,
     weights: Path | None,
     request: "Resources",
     **settings: Any,
@@ -94,12 +97,18 @@ def build(
         from raycascade.api.sessions import cluster_for
         from raycascade.studies.banking import build_banks
         from raycascade.studies.seal import Seal
+        from raycascade.usercode.reference import trust
 
         sealed = Seal.load(seal)
+        if trust_code:
+            trust(sealed.user_code)
         spec = sealed.bank_spec(bank_name, encode, shard_size)
         if env not in (None, spec.world.name):
             raise click.UsageError(f"The seal's world is {spec.world.name}, not {env}.")
         loaded = sealed.weights(weights, precision) if spec.encoder else None
+        for code in spec.world.user_code:
+            code.require_trusted()
+        _record_in_run(seal, sealed)
         with cluster_for(request, wants_gpus=bool(loaded)) as cluster:
             build_banks(cluster, {out: spec}, loaded, "Bank")
         built = Bank(out)
@@ -123,6 +132,21 @@ def build(
     click.echo(f"{out} {verb} {manifest.states:,} states, outcome digest {manifest.outcome_digest}")
 
 
+def _record_in_run(file: "Location", seal: "Seal") -> None:
+    """Whoever builds an audit's bank can look at it, so its run counts the audit as begun."""
+    from raycascade.progress import say
+    from raycascade.report.publishing import publish
+    from raycascade.studies.run import Run, run_of
+
+    run = run_of(file, seal)
+    if run is None:
+        say(f"{file} is not in its run, whose history will show this bank once it is audited.")
+    elif not run.is_opened(seal):
+        with Run.held(run.folder) as held:
+            held.note_opened(seal)
+            publish(held)
+
+
 @bank.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
 @click.option(
@@ -131,10 +155,11 @@ def build(
     metavar="FILE.png",
     help="Also draw the first states and their outcomes.",
 )
+@options.trust_option
 @options.json_option
-def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
+def show(folder: "Location", preview: Path | None, trust_code: bool, as_json: bool) -> None:
     """Describe a bank."""
-    from raycascade.banks.bank import Bank, read_manifest
+    from raycascade.banks.bank import read_manifest
     from raycascade.banks.writer import read_journal
     from raycascade.records import printable
 
@@ -143,13 +168,13 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
         if preview.suffix.lower() != ".png":
             raise click.UsageError(f"--preview writes a .png file, not {preview}.")
 
-        from raycascade.report.preview import STATES, contact_sheet
-        from raycascade.sims.choices import FromFile
+        from raycascade.report.preview import contact_sheet, first_rows
         from raycascade.storage.files import write_atomically
+        from raycascade.usercode.reference import trust
 
-        from_file = isinstance(manifest.world.starts, FromFile)
-        rows = Bank(folder).head(STATES) if from_file else {"seed": manifest.seeds(0, STATES)}
-        write_atomically(preview, contact_sheet(manifest.world, rows))
+        if trust_code:
+            trust(manifest.world.user_code)
+        write_atomically(preview, contact_sheet(manifest.world, first_rows(folder, manifest)))
     summary = manifest.model_dump(mode="json") | {"shards": manifest.shard_count}
     if not manifest.complete:
         summary["states_done"] = sum(shard.states for shard in read_journal(folder).values())
@@ -166,8 +191,9 @@ def show(folder: "Location", preview: Path | None, as_json: bool) -> None:
 @bank.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
 @click.option("--replay", metavar="N|all", help="Also re-execute this many random states.")
+@options.trust_option
 @options.cluster_options("address", "workers", "patience")
-def verify(folder: "Location", replay: str | None, request: "Resources") -> None:
+def verify(folder: "Location", replay: str | None, trust_code: bool, request: "Resources") -> None:
     """Check every shard against the manifest, and optionally against the simulator.
 
     The exit status is 3 for corruption, 4 for floating-point drift and 5 for a real mismatch.
@@ -180,22 +206,22 @@ def verify(folder: "Location", replay: str | None, request: "Resources") -> None
 
     statuses = {Corruption: 3, Drift: 4, Mismatch: 5}
     try:
-        _verify(folder, replay, request)
+        _verify(folder, replay, trust_code, request)
     except (Corruption, Drift, Mismatch) as error:
         click.ClickException(str(error)).show()
         status = next(status for kind, status in statuses.items() if isinstance(error, kind))
         click.get_current_context().exit(status)
 
 
-def _verify(folder: "Location", replay: str | None, request: "Resources") -> None:
-    from raycascade.banks.bank import Bank
+def _verify(folder: "Location", replay: str | None, trust_code: bool, request: "Resources") -> None:
+    from raycascade.api.banks import Bank
 
-    stored = Bank(folder)
+    stored = Bank(folder, trust_code=trust_code)
     stored.require_intact()
     click.echo(f"{folder}: all {stored.manifest.shard_count:,} shards match the manifest.")
     if replay:
         from raycascade.api.sessions import cluster_for
-        from raycascade.studies.banking import replay_bank
+        from raycascade.studies.reproduction import replay_bank
 
         with cluster_for(request, wants_gpus=False) as cluster:
             count = replay_bank(cluster, stored, None if replay == "all" else int(replay))
@@ -215,6 +241,7 @@ def _verify(folder: "Location", replay: str | None, request: "Resources") -> Non
 )
 @click.option("--outcomes", is_flag=True, help="For training: add outcomes and future frames.")
 @options.tasks_option
+@options.trust_option
 @options.cluster_options("address", "workers", "patience")
 def export(folder: "Location", out: "Location", request: "Resources", **content: Any) -> None:
     """Write a bank's queries, without their outcomes, as plain NumPy files."""

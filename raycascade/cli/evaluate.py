@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     help="[LABEL=]file.py:name or package.module:name, then any ,method=NAME,code=FOLDER and "
     ",argument=value. Or an .npz file of predictions, or a folder of them.",
 )
+@click.option("--out", type=options.FOLDER, help="A folder for the report.")
 @click.option(
-    "--out", type=options.FOLDER, help="A folder for the report. It makes work resumable."
+    "--resume",
+    is_flag=True,
+    help="Reuse the outputs in --out. Only if no model, nor a file that it reads, has changed.",
 )
 @click.option(
     "--trained-on",
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 @click.option("--draws", default=10_000, show_default=True, help="Of the bootstrap.")
 @click.option("--level", default=0.95, show_default=True, help="Of the intervals.")
 @click.option("--seed", default=0, show_default=True, help="Of the bootstrap.")
+@options.trust_option
 @options.json_option
 @options.cluster_options("address", "workers", "gpus", "model_gpu", "timeout", "patience")
 def evaluate(

@@ -109,6 +109,11 @@ weights_option = click.option(
     envvar="RAYCASCADE_WEIGHTS",
     help="The encoder's model.safetensors, for a machine that cannot download it.",
 )
+trust_option = click.option(
+    "--trust-code",
+    is_flag=True,
+    help="Run the simulator, models or losses that a bank or run names, if you did not name them.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 tasks_option = click.option(
     "--tasks",

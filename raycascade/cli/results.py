@@ -27,24 +27,30 @@ def announce(folder: "Location", summary: dict[str, Any], audits: dict[str, Any]
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.FOLDER_TO_UPDATE)
-def report(folder: "Location") -> None:
+@options.trust_option
+def report(folder: "Location", trust_code: bool) -> None:
     """Write a run's HTML report. Its tables also go to CSV, Markdown and LaTeX."""
     from raycascade.report.publishing import publish
     from raycascade.studies.kinds import kind_of
 
     with kind_of(folder).held(folder) as run:
+        if trust_code:
+            run.trust_code()
         summary = publish(run)
     announce(folder, summary, summary["audits"])
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.EXISTING_FOLDER)
-def replay(folder: "Location") -> None:
+@options.trust_option
+def replay(folder: "Location", trust_code: bool) -> None:
     """Confirm a run bit for bit. Every decision and statistic is recomputed."""
     from raycascade.report.summary import require_faithful_summary
     from raycascade.studies.kinds import kind_of, replay_audit
 
     run = kind_of(folder)(folder)
+    if trust_code:
+        run.trust_code()
     if not run.record.audits:
         raise RaycascadeError(f"{folder} has no finished audit to replay.")
     failures = []

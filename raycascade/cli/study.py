@@ -93,12 +93,14 @@ def _advance(
     multiple=True,
     help="A bank made by 'bank build --seal'. Missing banks are built in the run.",
 )
+@options.trust_option
 @options.weights_option
 @options.cluster_options()
 def audit(
     folder: "Location",
     seal: "Location | None",
     banks: tuple["Location", ...],
+    trust_code: bool,
     weights: Path | None,
     request: "Resources",
 ) -> None:
@@ -108,9 +110,11 @@ def audit(
     from raycascade.report.publishing import publish
     from raycascade.report.summary import describe_audit
     from raycascade.studies.kinds import kind_of
-    from raycascade.studies.pipeline import keep_device, open_audit, wants_gpus
+    from raycascade.studies.pipeline import audit_sealed, wants_gpus
 
     with kind_of(folder).held(folder) as held:
+        if trust_code:
+            held.trust_code()
         if banks and held.kind != "cascade":
             raise click.UsageError("--bank has no use in an occlusion study.")
         seals: list[Any] = held.current_seals()
@@ -123,8 +127,7 @@ def audit(
             link = read_manifest(banks[0]).seal
             seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
         with cluster_for(request, wants_gpus=wants_gpus(seals[0].protocol)) as cluster:
-            keep_device(held, cluster)
-            events = [open_audit(held, each, cluster, weights, banks).result for each in seals]
+            events = audit_sealed(held, seals, cluster, weights, banks)
         announce(folder, publish(held), {each.audit: describe_audit(held, each) for each in events})
 
 

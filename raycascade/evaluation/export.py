@@ -1,6 +1,6 @@
 """A bank as plain .npz files: queries without outcomes, or frames with them for training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from raycascade.sims.contract import Tasks
 from raycascade.sims.frames import MAX_SIZE, Filter
 from raycascade.sims.world import World
 from raycascade.storage.files import Location, children, is_vacant, locked, overlapped
-from raycascade.storage.npz import write_npz
+from raycascade.storage.npz import read_npz, write_npz
 
 EXPORT_NAME = "export.json"
 PART_BYTES, MAX_FILE_BYTES = 64_000_000, 2_000_000_000
@@ -101,18 +101,18 @@ def export_bank(
         "task_names": np.array(tasks.names),
     }
 
-    def make(kept: set[str]) -> Iterator[tuple[str, Arrays]]:
+    def make(label: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Arrays]]:
         def jobs() -> Iterator[tuple[str, partial[Arrays]]]:
             for index, rows in enumerate(bank.shards()):
                 for start in range(0, len(rows["seed"]), size):
                     name = f"{index * manifest.shard_size + start:09d}.npz"
                     piece = take(rows, slice(start, start + size))
-                    if name in kept:
-                        advance(len(piece["seed"]))
-                    else:
+                    if is_wanted(name):
                         yield name, partial(_part, content, world, tasks, piece)
+                    else:
+                        advance(len(piece["seed"]))
 
-        with track("Export", manifest.states, "states") as advance:
+        with track(label, manifest.states, "states") as advance:
             small = frames * manifest.states <= FRAMES_WITHOUT_RAY
             results = ((n, job()) for n, job in jobs()) if small else run_tasks(cluster, jobs())
             for name, arrays in results:
@@ -126,7 +126,8 @@ def export_bank(
             raise RaycascadeError(
                 f"That is {total / 1e9:.1f} GB, too much for one file: give a folder."
             )
-        parts = {name: {k: a.copy() for k, a in arrays.items()} for name, arrays in make(set())}
+        made = make("Export", lambda _: True)
+        parts = {name: {k: a.copy() for k, a in arrays.items()} for name, arrays in made}
         write_npz(out, concatenate(parts.pop(name) for name in sorted(parts)) | constants)
         return
     record = Export(
@@ -139,9 +140,24 @@ def export_bank(
         raise RaycascadeError(f"{out} holds other files than this export. Choose a new folder.")
     with locked(out):
         record.save(out / EXPORT_NAME)
-        made = make({path.name for path in children(out)})
+        kept = {path.name for path in children(out) if path.name.endswith(".npz")}
+        # A user's simulator may draw otherwise by now, whether or not its code has changed.
+        if kept and world.simulator_code:
+            for name, arrays in make("Comparing stored files", lambda name: name in kept):
+                _require_same(out / name, arrays)
+        made = make("Export", lambda name: name not in kept)
         for _ in overlapped(lambda part: write_npz(out / part[0], part[1] | constants), made):
             pass
+
+
+def _require_same(file: Location, arrays: Arrays) -> None:
+    stored = read_npz(file)
+    for name, array in arrays.items():
+        if name not in stored or not np.array_equal(stored[name], array):
+            raise RaycascadeError(
+                f"The simulator has changed since {file} was written: its '{name}' differ. "
+                "Restore it and the files that it reads, or choose a new folder."
+            )
 
 
 def _part(content: Content, world: World, tasks: Tasks, rows: Arrays) -> Arrays:

@@ -1,7 +1,5 @@
 """Running a live model over a bank, and keeping its outputs shard by shard."""
 
-from itertools import count
-
 import numpy as np
 
 from raycascade.arrays import Arrays
@@ -17,24 +15,29 @@ from raycascade.progress import track
 from raycascade.records import digest
 from raycascade.routing.timings import TIMED_STATES
 from raycascade.sims.contract import Tasks
-from raycascade.storage.files import Location, overlapped
+from raycascade.storage.files import Location, children, overlapped
 from raycascade.studies.store import SHORT, Store
 
 
-class Shelf:
-    """One model's stored outputs. Any change to the model gives another shelf."""
+def _outputs_folder(label: str) -> str:
+    return f"outputs/{digest(label)[:SHORT]}"
 
-    def __init__(self, folder: Location, identity: object, profile: Profile) -> None:
-        for generation in count():
-            self._key = digest(identity, generation)
-            self._store = Store(folder, f"outputs/{self._key[:SHORT]}")
-            stored = self.get("trial")
-            # Hashes cannot see into every model, but its answers show a change.
-            if stored and profile.agrees_with(stored["outputs"]):
-                return
-            if not stored and self._store.is_empty:
-                self.put("trial", {"outputs": profile.outputs})
-                return
+
+def discard_outputs(folder: Location, label: str) -> None:
+    """No hash sees all that a model reads, so outputs are reused only at the user's word."""
+    for file in children(folder / _outputs_folder(label)):
+        file.unlink(missing_ok=True)
+
+
+class StoredOutputs:
+    """One model's outputs, by shard. Those of a model that has visibly changed are not found."""
+
+    def __init__(self, folder: Location, label: str, identity: object, profile: Profile) -> None:
+        self._store, self._key = Store(folder, _outputs_folder(label)), digest(identity)
+        trial = self.get("trial")
+        if trial is None or not profile.agrees_with(trial["outputs"]):
+            discard_outputs(folder, label)
+            self.put("trial", {"outputs": profile.outputs})
 
     def get(self, name: object) -> Arrays | None:
         return self._store.progress(str(name), self._key)
@@ -58,17 +61,17 @@ def run_live(
         renderer = [reference.present_sha256 for reference in world.simulator_code]
         setting = manifest.spec, tasks.identity, renderer, cluster.device
         identity = spec.reference.name, arguments, profile.hashes, profile.settings_sha256, setting
-        shelf = Shelf(folder, identity, profile)
-        stored = overlapped(lambda index: shelf.get(index) is not None, indices)
+        kept = StoredOutputs(folder, spec.label, identity, profile)
+        stored = overlapped(lambda index: kept.get(index) is not None, indices)
         missing = [index for index, found in zip(indices, stored, strict=True) if not found]
         states = sum(manifest.shards[index].states for index in missing)
         shards = zip(missing, overlapped(bank.shard_bytes, missing), strict=True)
         jobs = ((index, world, from_parquet(data)) for index, data in shards)
         with track(spec.label, manifest.states, "states", manifest.states - states) as advance:
             done = host.outputs(jobs, states, advance, futures=True)
-            for _ in overlapped(lambda shard: shelf.put(*shard), done):
+            for _ in overlapped(lambda shard: kept.put(*shard), done):
                 pass
-        if not profile.agrees_with(shelf.read(0)[profile.kind]):
+        if not profile.agrees_with(kept.read(0)[profile.kind]):
             raise RaycascadeError(
                 f"The model '{spec.label}' is not consistent: on seed {head['seed'][0]} or those "
                 f"after it, its {profile.kind} changed in a batch of {profile.batch_size}."
@@ -85,4 +88,4 @@ def run_live(
         "stochastic": profile.stochastic,
         **profile.hashes,
     }
-    return Entrant(spec.label, spec.method, shelf.read, facts)
+    return Entrant(spec.label, spec.method, kept.read, facts)

@@ -1,24 +1,39 @@
 """A contact sheet of a bank: one row per state, with its start and each candidate's outcome."""
 
 import io
+import math
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from raycascade.arrays import Arrays
-from raycascade.sims.scenario import draw, given_part
+from raycascade.arrays import Arrays, concatenate, take
+from raycascade.banks.manifest import Manifest
+from raycascade.banks.writer import stored_shards
+from raycascade.errors import RaycascadeError
+from raycascade.models.live.scene import NOW, Scene, Sight, When
 from raycascade.sims.world import World
+from raycascade.storage.files import Location
 
 STATES, CANDIDATES, CELL, CAPTION = 8, 8, 192, 18
 
 
+def first_rows(folder: Location, manifest: Manifest) -> Arrays:
+    """Of a bank that may be unfinished."""
+    readers = list(stored_shards(folder, manifest).values())
+    if not readers:
+        raise RaycascadeError(f"{folder} has no states to draw yet.")
+    needed = math.ceil(STATES / manifest.shard_size)
+    return take(concatenate(read() for read in readers[:needed]), slice(STATES))
+
+
 def contact_sheet(world: World, rows: Arrays) -> bytes:
-    """A PNG of a few states and candidates as the encoder sees them, rendered again."""
-    simulator, seeds = world.simulator(), rows["seed"]
-    starts, rows = draw(world, simulator, given_part(world, rows))
-    actions = rows["actions"][:, :CANDIDATES]
-    parts = [simulator.observe(starts, chosen) for chosen in (actions[:, :1, :0], actions)]
-    views = np.concatenate(parts, axis=1)
+    """A PNG of a few stored states and candidates as the encoder sees them, rendered again."""
+    seeds = rows["seed"]
+    shown = {name: rows[name][:, :CANDIDATES] for name in ("actions", "outcomes")}
+    scene = Scene(world, rows | shown)
+    starts = scene.get(Sight(NOW, "views"))
+    outcomes = scene.get(Sight(When("future", world.candidate_length), "views"))
+    views = np.concatenate([starts[:, None], outcomes], axis=1)
     sheet = Image.new("RGB", (views.shape[1] * CELL, len(seeds) * (CELL + CAPTION)), "#e8eaed")
     for row, column in np.ndindex(views.shape[:2]):
         x, y = column * CELL + 2, row * (CELL + CAPTION)

@@ -49,11 +49,18 @@ def describe_audit(run: AnyRun, event: AuditEvent) -> dict[str, Any]:
     seal = run.seal(event.seal)
     result = _of_cascade(run, event) if isinstance(run, Run) else _of_occlusion(run, event)
     return result | {
+        **_seen_before(run, seal.digest),
         "plan": seal.plan.model_dump(mode="json"),
         "software_changed_since_seal": [
             name for name, _, _ in differences(seal.software, result["software"])
         ],
     }
+
+
+def _seen_before(run: AnyRun, digest: str) -> dict[str, list[str]]:
+    seal: Any = run.seal(digest)
+    earlier = run.seen_under(seal)
+    return {"states_seen_under": earlier} if earlier else {}
 
 
 def _of_occlusion(run: OcclusionRun, event: AuditEvent) -> dict[str, Any]:
@@ -108,7 +115,9 @@ def summarise(run: AnyRun) -> dict[str, Any]:
         "audits": {name: describe_audit(run, e) for name, e in run.current_audits().items()},
         "history": {
             "seals": [
-                event.model_dump() | {"current": event.digest in record.current.values()}
+                event.model_dump()
+                | {"current": event.digest in record.current.values()}
+                | _seen_before(run, event.digest)
                 for event in record.seals
             ],
             "audits": [event.model_dump() for event in record.audits],

@@ -46,15 +46,20 @@ def history_table(history: Result) -> Table:
         verdicts = ", ".join("passed" if event["passed"] else "failed" for event in audits)
         return verdicts or ("begun, with no verdict" if seal["opened"] else "not audited")
 
+    def states(seal: Result) -> str:
+        earlier = seal.get("states_seen_under")
+        return f"seen under {earlier[0][:16]}" if earlier else "fresh"
+
     return Table(
         "Every seal and audit made in this folder",
-        dict.fromkeys(("audit", "seal", "sealed at", "current", "gate"), TEXT),
+        dict.fromkeys(("audit", "seal", "sealed at", "current", "states", "gate"), TEXT),
         [
             (
                 seal["audit"],
                 seal["digest"][:16],
                 seal["time"],
                 "yes" if seal["current"] else "no",
+                states(seal),
                 outcomes(seal),
             )
             for seal in history["seals"]

@@ -1,41 +1,30 @@
-"""Building banks from a user's request, and replaying them."""
+"""Building banks from a user's request."""
 
 import secrets
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
-from functools import partial
-from itertools import islice
 from time import perf_counter
 
-import numpy as np
-
-from raycascade.arrays import Arrays, Bytes, concatenate, take
+from raycascade.arrays import Arrays, Bytes, concatenate
 from raycascade.banks import production
-from raycascade.banks.bank import Bank, read_shard
-from raycascade.banks.drift import Replay
-from raycascade.banks.manifest import BankSpec, Encode, Manifest, ShardEntry, default_shard_size
-from raycascade.banks.shards import PHYSICAL_COLUMNS, Receipt, from_parquet
+from raycascade.banks.bank import Bank
+from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
 from raycascade.banks.writer import (
     existing_manifest,
     open_writer,
-    read_journal,
     require_same_settings,
 )
 from raycascade.engine.actors import ScorerFactory
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.streaming import build_shards, can_score_while_building, score_shards
-from raycascade.engine.tasks import run_tasks
-from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Precision, Weights
 from raycascade.progress import track
 from raycascade.sims import AnyWorld
-from raycascade.sims.checker import replay_differences, require_exact
+from raycascade.sims.checker import require_exact
 from raycascade.sims.world import World, simulator_of
 from raycascade.storage.files import Location, overlapped
+from raycascade.studies.reproduction import require_reproduced
 
-REPLAY_BATCH = 1024
-# Up to here, replaying in this process takes less time than starting Ray would save.
-REPLAY_WITHOUT_RAY = 10_000
 SHARDS_WITHOUT_RAY, RAY_START_S = 16, 4.0
 
 
@@ -110,6 +99,11 @@ def build_banks(
     given: Arrays | None = None,
 ) -> None:
     """Build or resume banks side by side, from any `given` starts. Finished ones are left."""
+    for folder, spec in specs.items():
+        old = existing_manifest(folder)
+        if old and old.complete:
+            require_same_settings(folder, old, spec)
+            require_reproduced(cluster, folder, old)
     for _ in new_shards(cluster, specs, weights, label, given):
         pass
 
@@ -129,32 +123,16 @@ def new_shards(
             old = existing_manifest(folder)
             if old:
                 require_same_settings(folder, old, spec)
-                _require_reproduced(folder, old)
             if not (old and old.complete):
                 for reference in spec.world.user_code:
                     reference.require_unchanged()
+                if old:
+                    require_reproduced(cluster, folder, old)
                 require_exact(spec.world, given or {}, spec.first_seed)
                 writers.append(stack.enter_context(open_writer(folder, spec, given)))
         shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
         for writer, shard in shards:
             yield (writer.folder, shard.receipt.index), shard.data
-
-
-def _require_reproduced(folder: Location, manifest: Manifest) -> None:
-    """Users' code may have changed where no hash sees it: in a library, or a file that it reads."""
-    world = manifest.world
-    if not world.user_code or not all(each.is_found for each in world.user_code):
-        return
-    shards: Mapping[int, ShardEntry | Receipt] = (
-        dict(enumerate(manifest.shards)) if manifest.complete else read_journal(folder)
-    )
-    for index, shard in islice(shards.items(), 1):
-        rows = from_parquet(read_shard(folder, index, shard.sha256), PHYSICAL_COLUMNS)
-        if found := replay_differences(world, take(rows, slice(4))):
-            raise RaycascadeError(
-                f"The simulator no longer gives what {folder} holds ({found[0]}). Restore it, or "
-                "choose a new folder."
-            )
 
 
 def score_banks(
@@ -189,41 +167,3 @@ def score_banks(
         folder: concatenate(scored[folder, index] for index in range(spec.shard_count))
         for folder, spec in specs.items()
     }
-
-
-def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
-    """Re-execute `count` random states, or all. Returns how many, having found no difference."""
-    bank.manifest.world.require_installed()
-    total = bank.manifest.states
-    count = min(count or total, total)
-    work = max(1, bank.manifest.world.work)
-    batch = REPLAY_BATCH / work
-    check = partial(Replay.of, bank.manifest.world)
-    jobs = ((len(rows["seed"]), partial(check, rows)) for rows in _sample(bank, count, batch))
-    if count * work <= REPLAY_WITHOUT_RAY:
-        results: Iterator[tuple[int, Replay]] = ((size, job()) for size, job in jobs)
-    else:
-        results = run_tasks(cluster, jobs)
-    whole = Replay()
-    with track("Replay", count, "states") as advance:
-        for size, part in results:
-            whole.add(part)
-            advance(size)
-    whole.require_identical(bank.manifest, bank.folder)
-    return count
-
-
-def _sample(bank: Bank, count: int, batch: float) -> Iterator[Arrays]:
-    """Batches of physical rows that hold `count` states, drawn without replacement."""
-    rng, parts = np.random.default_rng(), []
-    sizes = [shard.states for shard in bank.manifest.shards]
-    quotas = rng.multivariate_hypergeometric(sizes, count)
-    for index in np.flatnonzero(quotas).tolist():
-        rows = from_parquet(bank.shard_bytes(index), PHYSICAL_COLUMNS)
-        chosen = np.sort(rng.choice(sizes[index], quotas[index], replace=False))
-        parts.append(take(rows, chosen))
-        if sum(len(part["seed"]) for part in parts) >= batch:
-            yield concatenate(parts)
-            parts = []
-    if parts:
-        yield concatenate(parts)

@@ -24,6 +24,7 @@ from raycascade.studies.pilot import pilot
 from raycascade.studies.run import Run
 from raycascade.studies.seal import BankReference, Seal, study_software
 from raycascade.studies.store import Artifact, arrays_to_bytes
+from raycascade.studies.unchanged import require_recorded_code
 
 Artifacts = dict[str, Artifact]
 
@@ -88,8 +89,11 @@ class Development:
         for use in ("router", "validation"):
             name = f"predictions-{use}"
             key = digest(name, (*models, self._identity(use)))
-            made[name] = self._store.ensure(name, key, partial(self._predict, use))
-        self._artifacts.update(made)
+            stored = self._store.find(name, key)
+            made[name] = stored or self._store.put(name, key, self._predict(use))
+            self._artifacts.update(made)
+            banks = self._banks_for(use)
+            require_recorded_code(self._cluster, self._fitted, use, banks, is_new=not stored)
         return made
 
     @cached_property
@@ -148,7 +152,7 @@ class Development:
             )
             for name, plan in self._study.audits.items()
         ]
-        return self._run.make_current(drafts)
+        return self._run.make_current(drafts, conditions_given=bool(self._given_latency))
 
     def _measure_latency(self) -> bytes:
         """Runs as the only task, after every actor of this run has ended."""

@@ -10,7 +10,25 @@ from raycascade.records import derive_seed, digest
 from raycascade.storage.files import Location
 from raycascade.studies.banking import build_banks
 from raycascade.studies.config import Protocol
+from raycascade.studies.protocol import DevelopmentBank
 from raycascade.studies.store import SHORT
+
+
+def development_spec(
+    protocol: Protocol, bank: DevelopmentBank, encoder: EncoderSpec | None
+) -> BankSpec:
+    return BankSpec(
+        world=bank.world,
+        states=bank.states,
+        first_seed=derive_seed("development", protocol.seed, bank.name),
+        shard_size=default_shard_size(bank.world, bank.encode, bank.states),
+        encode=bank.encode,
+        encoder=None if bank.encode == "none" else encoder,
+    )
+
+
+def development_folder(home: Location, name: str, spec: BankSpec) -> Location:
+    return home / "banks" / f"{name}-{digest(spec)[:SHORT]}"
 
 
 def build_development_banks(
@@ -22,15 +40,8 @@ def build_development_banks(
 ) -> dict[str, Bank]:
     specs, folders = {}, {}
     for bank in chain.from_iterable(protocol.development_banks.values()):
-        spec = BankSpec(
-            world=bank.world,
-            states=bank.states,
-            first_seed=derive_seed("development", protocol.seed, bank.name),
-            shard_size=default_shard_size(bank.world, bank.encode, bank.states),
-            encode=bank.encode,
-            encoder=None if bank.encode == "none" else encoder,
-        )
-        folders[bank.name] = home / "banks" / f"{bank.name}-{digest(spec)[:SHORT]}"
+        spec = development_spec(protocol, bank, encoder)
+        folders[bank.name] = development_folder(home, bank.name, spec)
         specs[folders[bank.name]] = spec
     for each in dict.fromkeys(spec.encoder for spec in specs.values()):
         alike = {folder: spec for folder, spec in specs.items() if spec.encoder == each}

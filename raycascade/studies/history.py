@@ -11,10 +11,12 @@ from pydantic import Field
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Precision
 from raycascade.progress import say
-from raycascade.records import Document, Name, Record, Sha256, unless_set
+from raycascade.records import Document, Name, Record, Sha256, digest, unless_set
 from raycascade.storage.files import Location, is_vacant, locked
+from raycascade.studies.fresh_states import unchanged_seals, with_first_seeds
 from raycascade.studies.sealing import Sealed
 from raycascade.studies.store import Artifact, RunPath, Store
+from raycascade.usercode.reference import trust
 
 RUN_NAME = "run.json"
 
@@ -28,7 +30,7 @@ class SealEvent(Record):
     file: RunPath
     time: str
     opened: str | None = None
-    """When its audit began. From then on, audit data may have been seen."""
+    """When its audit or a build of its bank began. From then on, its states may have been seen."""
 
 
 class AuditEvent(Record):
@@ -98,11 +100,14 @@ class BaseRun(Generic[S]):
             updated.save(self.folder / RUN_NAME)
             self.record = updated
 
-    def seal(self, digest: str) -> S:
+    def _event(self, digest: str) -> SealEvent:
         event = next((event for event in self.record.seals if event.digest == digest), None)
         if event is None:
             raise RaycascadeError(f"The seal {digest} was not made in {self.folder}.")
-        path = self.folder / event.file
+        return event
+
+    def seal(self, digest: str) -> S:
+        path = self.folder / self._event(digest).file
         if not path.is_file():
             raise RaycascadeError(f"The seal {path} is missing.")
         if (seal := self.seal_kind.load(path)).digest != digest:
@@ -111,6 +116,11 @@ class BaseRun(Generic[S]):
 
     def current_seals(self) -> list[S]:
         return [self.seal(digest) for digest in self.record.current.values()]
+
+    def trust_code(self) -> None:
+        """Let this process run whatever any of its seals names."""
+        for seal in self.seals():
+            trust(seal.user_code)
 
     def served_seal(self) -> S:
         """Any current one, since all have the same artifacts."""
@@ -125,26 +135,49 @@ class BaseRun(Generic[S]):
             self.seal(each) for each in dict.fromkeys([*self.record.current.values(), *earlier])
         ]
 
-    def make_current(self, drafts: Iterable[S]) -> list[S]:
-        seals = [self.adopt(draft) for draft in drafts]
-        self.update(current={seal.audit: seal.digest for seal in seals})
-        return seals
+    def make_current(self, drafts: Iterable[S], *, conditions_given: bool = False) -> list[S]:
+        """For each, the seal already made here with the same content, or else a new one.
 
-    def adopt(self, draft: S) -> S:
-        """The seal already made here for the same protocol and artifacts, or else a new one."""
-        earlier = [seal for seal in self.seals() if seal.audit == draft.audit]
-        for seal in earlier:
-            if not draft.changes_from(seal):
-                return seal
-        if earlier:
-            changes = draft.changes_from(earlier[0])
+        Measuring its conditions again gives a study no fresh states, but giving others does.
+        """
+        drafts, earlier = list(drafts), self.seals()
+        seals = unchanged_seals(drafts, earlier)
+        if new := [draft for draft in drafts if draft.audit not in seals]:
+            # The audits of one study share their design and conditions.
+            design, conditions = new[0].design, new[0].conditions(self.store)
+            alike = [seal for seal in earlier if seal.design == design]
+            if conditions_given:
+                alike = [seal for seal in alike if seal.conditions(self.store) == conditions]
+            for draft in with_first_seeds(new, seals.values(), alike, digest(design, conditions)):
+                seals[draft.audit] = self._add(draft, earlier)
+        self.update(current={draft.audit: seals[draft.audit].digest for draft in drafts})
+        return [seals[draft.audit] for draft in drafts]
+
+    def _add(self, draft: S, earlier: list[S]) -> S:
+        previous = next((seal for seal in earlier if seal.audit == draft.audit), None)
+        if previous:
+            changes = draft.changes_from(previous) or ["first_seeds"]
             more = f" and {len(changes) - 4} more" if len(changes) > 4 else ""
             say(f"Audit '{draft.audit}' needs a new seal. Changed: {', '.join(changes[:4])}{more}")
         seal = draft.signed()
         seal.save(self.folder / seal.file)
         event = SealEvent(audit=seal.audit, digest=seal.digest, file=seal.file, time=_now())
         self.update(seals=(*self.record.seals, event))
+        if self.seen_under(seal):
+            say(f"Audit '{seal.audit}' keeps states seen before: what it tests has not changed.")
         return seal
+
+    def seen_under(self, seal: S) -> list[str]:
+        """The other seals whose audits had begun on some of its states before it was made."""
+        if not seal.first_seeds:
+            return []
+        own, made = set(seal.first_seeds.values()), self._event(seal.digest)
+        before = self.record.seals[: self.record.seals.index(made)]
+        begun = [event.digest for event in before if event.opened and event.opened <= made.time]
+        return [each for each in begun if own & set(self.seal(each).fresh_seeds.values())]
+
+    def is_opened(self, seal: S) -> bool:
+        return self._event(seal.digest).opened is not None
 
     def note_opened(self, seal: S) -> None:
         events = (

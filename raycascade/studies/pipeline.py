@@ -11,13 +11,16 @@ from raycascade.routing.timings import Latency
 from raycascade.storage.files import Location
 from raycascade.studies.audit import Audit
 from raycascade.studies.config import Protocol, Study
+from raycascade.studies.history import AuditEvent
 from raycascade.studies.kinds import AnyRun
 from raycascade.studies.occlusion.audit import OcclusionAudit
 from raycascade.studies.occlusion.config import OcclusionProtocol, OcclusionStudy
 from raycascade.studies.occlusion.development import OcclusionDevelopment
 from raycascade.studies.occlusion.seal import OcclusionRun
+from raycascade.studies.run import Run
 from raycascade.studies.serving import why_not_served
 from raycascade.studies.stages import AUDIT_STAGES, DEVELOPMENT_STAGES, LAST_STAGE, is_sealed_by
+from raycascade.studies.unchanged import require_sealed_code
 
 
 def wants_gpus(protocol: Protocol | OcclusionProtocol) -> bool:
@@ -44,6 +47,22 @@ def open_audit(
     return Audit(run, seal, cluster, weights, banks)
 
 
+def audit_sealed(
+    run: AnyRun,
+    seals: Sequence[Any],
+    cluster: Cluster,
+    weights: Path | None,
+    banks: Sequence[Location],
+) -> list[AuditEvent]:
+    """Audit seals without their study, whose stages would have checked the user's code."""
+    keep_device(run, cluster)
+    audited = {event.seal for event in run.current_audits().values()}
+    for seal in seals:
+        if isinstance(run, Run) and seal.digest not in audited:
+            require_sealed_code(cluster, run, seal, banks)
+    return [open_audit(run, seal, cluster, weights, banks).result for seal in seals]
+
+
 def advance(
     study: Study | OcclusionStudy,
     run: Any,
@@ -60,7 +79,7 @@ def advance(
     else:
         # These import torch, which a study with no network can do without.
         from raycascade.studies.development import Development
-        from raycascade.studies.live import LiveDevelopment
+        from raycascade.studies.live_development import LiveDevelopment
 
         kind = LiveDevelopment if study.predictor == "live" else Development
         development = kind(study, run, cluster, weights, latency)

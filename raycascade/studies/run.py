@@ -1,8 +1,9 @@
 """A cascade study's run."""
 
 from raycascade.arrays import Arrays
+from raycascade.storage.files import Location
 from raycascade.studies.closed_loop import EPISODES
-from raycascade.studies.history import AuditEvent, BaseRun
+from raycascade.studies.history import RUN_NAME, AuditEvent, BaseRun
 from raycascade.studies.seal import Seal
 
 
@@ -16,3 +17,12 @@ class Run(BaseRun[Seal]):
     def episodes(self, event: AuditEvent) -> Arrays | None:
         played = EPISODES in self.result(event)["artifacts"]
         return self.store.arrays(self.artifact(event, EPISODES)) if played else None
+
+
+def run_of(file: Location, seal: Seal) -> Run | None:
+    """The run that made this seal, if `file` lies in its folder of seals."""
+    folder = file.resolve().parent.parent  # type: ignore[union-attr]
+    if not (folder / RUN_NAME).is_file():
+        return None
+    run = Run(folder)
+    return run if any(event.digest == seal.digest for event in run.record.seals) else None

@@ -8,7 +8,9 @@ from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights, load_weights
-from raycascade.records import Name, Record, Sha256, differences
+from raycascade.records import Name, Record, Sha256, differences, digest
+from raycascade.routing.scoring import MODELS
+from raycascade.routing.timings import Timings
 from raycascade.seeds import counted, overlap
 from raycascade.sims import in_regime
 from raycascade.sims.world import World
@@ -19,6 +21,7 @@ from raycascade.studies.fitted import Fitted
 from raycascade.studies.ledgers import BankLedger
 from raycascade.studies.sealing import Sealed
 from raycascade.studies.store import SHORT, Store
+from raycascade.usercode.reference import Reference
 
 
 def study_software(world: World) -> dict[str, str]:
@@ -50,6 +53,29 @@ class Seal(Sealed):
             raise RaycascadeError(f"{source} seals an occlusion study, which has no banks.")
         return super().parse(data, source)
 
+    @property
+    def fresh_sets(self) -> list[str]:
+        return list(self.plan.banks)
+
+    @property
+    def design(self) -> str:
+        """The predictions hold the development states and outcomes, and so stand for the world."""
+        protocol = self.protocol
+        described = [f"{model}-{seed}" for model in MODELS for seed in protocol.pairs]
+        # The first two follow from measured times, and the pilot is only a check.
+        ignored = {"latency", "thresholds", "pilot"}
+        if protocol.predictor == "live":  # Their records hold file names and hashes of code.
+            ignored |= {*described, *(f"trial-{name}" for name in described)}
+        contents = [each.sha256 for name, each in self.artifacts.items() if name not in ignored]
+        return digest(sorted(contents), protocol.price, protocol.escalation_limit)
+
+    @property
+    def user_code(self) -> list[Reference]:
+        return self.protocol.user_code
+
+    def conditions(self, store: Store) -> Timings:
+        return Timings.part_of(Fitted(store, self.artifacts, self.protocol).latency())
+
     def open(self, store: Store) -> Fitted:
         """The sealed artifacts, having checked that none of them has changed."""
         self.require_intact(store)
@@ -66,7 +92,7 @@ class Seal(Sealed):
     def bank_spec(
         self, name: str | None, encode: Encode | None = None, shard_size: int | None = None
     ) -> BankSpec:
-        """One of the audit's banks. Its seeds follow from this seal's digest and its name."""
+        """One of the audit's banks. Its seeds are the seal's."""
         banks, encode = self.plan.banks, encode or self.protocol.encode
         if encode != "none" and self.encoder is None:
             raise RaycascadeError("This seal has no encoder, so its banks have no features.")

@@ -1,18 +1,43 @@
 """What every kind of seal has: the hashes of all that an audit depends on."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
 
 from raycascade.errors import RaycascadeError
-from raycascade.records import Document, Name, derive_seed, differences
+from raycascade.records import Document, Name, Seed, derive_seed, differences, unless_set
 from raycascade.storage.files import overlapped
 from raycascade.studies.store import SHORT, Artifact, RunPath, Store
+from raycascade.usercode.reference import Reference
 
 
 class Sealed(Document):
     audit: Name
     artifacts: dict[str, Artifact]
     software: dict[str, str]
+    first_seeds: dict[str, Seed] = unless_set({})
+    """Of each set of fresh states. A seal without them derives them from its digest."""
+
+    @property
+    @abstractmethod
+    def fresh_sets(self) -> list[str]:
+        """The names of the banks or episodes that must not exist before the seal."""
+
+    @property
+    @abstractmethod
+    def design(self) -> str:
+        """A digest of what decides the audit's outcome, by content: no name, key or path is in it.
+
+        How the outcome is analysed, such as the bootstrap and the gate, is no part of it.
+        """
+
+    @property
+    def user_code(self) -> list[Reference]:
+        return []
+
+    def conditions(self, store: Store) -> object:
+        """What also decides the outcome, but is measured and not chosen."""
+        return None
 
     @property
     def label(self) -> str:
@@ -24,11 +49,15 @@ class Sealed(Document):
 
     def first_seed(self, name: str) -> int:
         """Of an audit's fresh states, which cannot be known before the seal is made."""
-        return derive_seed(self.digest, name)
+        return self.first_seeds[name] if self.first_seeds else derive_seed(self.digest, name)
+
+    @property
+    def fresh_seeds(self) -> dict[str, int]:
+        return {name: self.first_seed(name) for name in self.fresh_sets}
 
     def changes_from(self, earlier: Self) -> list[str]:
         """Software is left out: an upgrade alone must not draw a study a new audit."""
-        ignored = {"digest", "format_version", "software"}
+        ignored = {"digest", "format_version", "software", "first_seeds"}
         old, new = (seal.model_dump(exclude=ignored) for seal in (earlier, self))
         keys = (".".join(key.split(".")[:2]) for key, _, _ in differences(old, new))
         return list(dict.fromkeys(keys))

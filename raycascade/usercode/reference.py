@@ -2,9 +2,10 @@
 
 import inspect
 import os
+import re
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial, reduce
 from pathlib import Path
@@ -25,12 +26,16 @@ from raycascade.usercode.source import (
     pack,
     unpacked,
 )
+from raycascade.usercode.trust import note_named, was_named
 
 FORMS = "package.module:name or file.py:name"
+GYMNASIUM = "raycascade.adapters:Gymnasium"
 
 # Where this process finds what a reference names. Paths stay out of the records that are hashed.
 _sources: dict[tuple[str | None, ...], Callable[[], Source]] = {}
 _objects: dict[tuple[str | None, ...], Handed] = {}
+# What this process may run: the user has named it, or has said to trust it.
+_trusted: set["Reference"] = set()
 
 
 class Reference(Record):
@@ -52,7 +57,7 @@ class Reference(Record):
             return _arrive_with_object, (dict(self), _objects[self._key])
         if not self.is_found:  # Only work that needs the code has to fail.
             return partial(Reference, **dict(self)), ()
-        return _arrive_with_source, (dict(self), self.source, pack(self.source))
+        return _arrive_with_source, (dict(self), self.source, pack(self.source), self._may_run)
 
     @classmethod
     def of(
@@ -80,13 +85,16 @@ class Reference(Record):
             target, sha256 = f"__main__:{named.__name__}", digest([each(given) for each in hashes])
             fields["token"] = None if lasting else secrets.token_hex(8)
             _objects[target, sha256, fields["token"]] = Handed.of(given, named.__name__)
-        else:
-            where, _, name = target.rpartition(":")
-            if not where or not all(map(str.isidentifier, name.split("."))):
-                raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
-            source = find_source(where, fields["code"], Path.cwd())
-            _sources[target, sha256 := source.sha256, None] = lambda: source
-        return cls.parse({"target": target, "sha256": sha256, **fields}, target)
+            return cls.parse({"target": target, "sha256": sha256, **fields}, target)
+        where, _, name = target.rpartition(":")
+        if not where or not all(map(str.isidentifier, name.split("."))):
+            raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
+        source = find_source(where, fields["code"], Path.cwd())
+        reference = cls.parse({"target": target, "sha256": source.sha256, **fields}, target)
+        _sources[reference._key] = lambda: source
+        _trusted.add(reference)
+        note_named(reference, source)
+        return reference
 
     @property
     def name(self) -> str:
@@ -122,22 +130,55 @@ class Reference(Record):
             return False
 
     @property
+    def is_available(self) -> bool:
+        return self._key in _objects or self.is_found
+
+    @property
     def present_sha256(self) -> str:
         """Of its source as it is now, which may have been edited."""
         return self.source.sha256 if self.is_found else self.sha256
+
+    @property
+    def is_edited(self) -> bool:
+        return self.present_sha256 != self.sha256
+
+    @property
+    def _may_run(self) -> bool:
+        return self in _trusted or self._names_no_code or was_named(self, self.source)
+
+    @property
+    def _names_no_code(self) -> bool:
+        """Our adapter, on an environment that Gymnasium already knows, with no text to act on."""
+        settings = dict(self.arguments)
+        # Gymnasium imports the module in `module:ID`, and our adapter the one in `namespace/ID`.
+        is_plain_id = re.fullmatch(r"[\w.-]+", str(settings.pop("id", "")))
+        only_numbers = all(isinstance(value, int | float) for value in settings.values())
+        return self.target == GYMNASIUM and not self.code and bool(is_plain_id) and only_numbers
+
+    def require_trusted(self) -> None:
+        if self._key in _objects or self._may_run:
+            return
+        arguments = "".join(f",{key}={value}" for key, value in self.arguments.items())
+        place = self.source.root or "the installed packages"
+        raise RaycascadeError(
+            f"This would run {self.target}{arguments:.200}, from {place}. A stored file names that "
+            "code, and you have not. If you trust it, add --trust-code, or trust_code=True in "
+            "Python."
+        )
 
     def release(self) -> None:
         """Free the copy of an object, which may be as large as its weights."""
         _objects.pop(self._key, None)
 
     def require_unchanged(self) -> None:
-        if self.present_sha256 != self.sha256:
+        if self.is_edited:
             raise RaycascadeError(f"The code of {self.target} has changed since it was recorded.")
 
     def load(self) -> Any:
         if self._key in _objects:
             with self.at_home(), blamed(f"Unpacking {self.name}"):
                 return _objects[self._key].value
+        self.require_trusted()
         source = self.source
         with self.at_home(), blamed(f"Importing {self.target}"):
             module = source.module()
@@ -153,6 +194,11 @@ class Reference(Record):
         base = known.base if known else Path()
         with chdir(base if base.is_dir() else "."), redirect_stdout(sys.stderr):
             yield
+
+
+def trust(references: Iterable[Reference]) -> None:
+    """Let this process and its workers run code that only a stored file has named."""
+    _trusted.update(references)
 
 
 def _named_files(value: object) -> Iterator[Path]:
@@ -189,8 +235,12 @@ def _arrive_with_object(fields: dict[str, Any], value: Handed) -> Reference:
     return reference
 
 
-def _arrive_with_source(fields: dict[str, Any], source: Source, archive: bytes | None) -> Reference:
+def _arrive_with_source(
+    fields: dict[str, Any], source: Source, archive: bytes | None, may_run: bool
+) -> Reference:
     reference = Reference(**fields)
+    if may_run:
+        _trusted.add(reference)
     _sources.setdefault(reference._key, partial(unpacked, source, archive))
     return reference
 

@@ -3,7 +3,7 @@ import pytest
 
 from raycascade.banks import production
 from raycascade.banks.writer import open_writer
-from raycascade.studies import banking
+from raycascade.studies import reproduction
 from tests.support import flip_a_bit, invoke, physics_spec
 
 ELSEWHERE = {"platform": "Darwin-arm64"}
@@ -58,7 +58,7 @@ def test_drift_is_told_from_a_mismatch(tmp_path, change, software, status, messa
 
 
 def test_batches_add_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(banking, "REPLAY_BATCH", 1)
+    monkeypatch.setattr(reproduction, "REPLAY_BATCH", 1)
     spec = physics_spec()
     with open_writer(tmp_path, spec) as writer:
         for index in writer.pending:

@@ -25,7 +25,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import EncoderSpec, load_weights
 from raycascade.stats.bootstrap import Resampler, in_threads
-from raycascade.studies import banking
+from raycascade.studies import banking, reproduction
 from raycascade.studies.pipeline import keep_device
 from raycascade.studies.run import Run
 from tests.support import FaultyWorld, build_without_ray, make_shard, physics_spec, run_command
@@ -108,8 +108,10 @@ def test_a_killed_simulator_is_replaced(cluster, tmp_path):
 
 
 def test_large_replays_run_on_ray(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(banking, "REPLAY_WITHOUT_RAY", 0)
-    assert banking.replay_bank(cluster, build_without_ray(tmp_path, physics_spec()), None) == 25
+    monkeypatch.setattr(reproduction, "REPLAY_WITHOUT_RAY", 0)
+    assert (
+        reproduction.replay_bank(cluster, build_without_ray(tmp_path, physics_spec()), None) == 25
+    )
 
 
 @pytest.mark.parametrize(

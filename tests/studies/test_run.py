@@ -16,7 +16,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.routing.ledger import Entry, policies_for
 from raycascade.sims import PushT
 from raycascade.studies import audit as audit_module
-from raycascade.studies import development, sealing
+from raycascade.studies import development
 from raycascade.studies.run import Run
 from raycascade.studies.stages import STAGES
 from tests.support import (
@@ -155,14 +155,14 @@ def test_an_audit_that_was_begun_is_listed(run_copy, tmp_path):
 
 
 @pytest.mark.usefixtures("without_ray")
-def test_a_changed_protocol_gets_new_states_and_the_old_seal_stays_listed(run_copy, tmp_path):
+def test_another_analysis_keeps_the_states_and_the_old_seal_stays_listed(run_copy, tmp_path):
     old, kept = Run(run_copy).current_seals()
     (tmp_path / "changed.toml").write_text(TINY_STUDY.replace("draws = 2000", "draws = 2001"))
     invoke("stage", "seal", tmp_path / "changed.toml", "--out", run_copy)
     new, same = Run(run_copy).current_seals()
     assert same == kept
     assert new.artifacts == old.artifacts
-    assert not set(new.bank_spec("only").seeds()) & set(old.bank_spec("only").seeds())
+    assert new.bank_spec("only").first_seed == old.bank_spec("only").first_seed
     report = read(run_copy / "report.json")
     assert list(report["audits"]) == ["second"]
     assert [(seal["digest"], seal["current"]) for seal in report["history"]["seals"]] == [
@@ -174,21 +174,20 @@ def test_a_changed_protocol_gets_new_states_and_the_old_seal_stays_listed(run_co
     assert "This folder holds 3 seals" in (run_copy / "report.html").read_text()
 
 
-def test_audit_seeds_are_checked_against_development_seeds(finished, monkeypatch):
+def test_audit_seeds_are_checked_against_development_seeds(finished):
     seal = first_seal(finished.folder)
     used = seal.development_banks["validation"]
-    monkeypatch.setattr(sealing, "derive_seed", lambda *_: used.first_seed + used.states - 1)
+    seal = seal.model_copy(update={"first_seeds": {"only": used.first_seed + used.states - 1}})
     with pytest.raises(RaycascadeError, match="would share seeds with 'validation'"):
         seal.bank_spec("only")
 
 
-def test_an_audit_bank_s_name_cannot_hide_a_development_bank(finished, monkeypatch):
+def test_an_audit_bank_s_name_cannot_hide_a_development_bank(finished):
     seal = first_seal(finished.folder)
     plan = seal.plan.model_copy(update={"banks": {"fresh": 5, "validation": 5}})
     starts = {"fresh": seal.development_banks["validation"].first_seed, "validation": 0}
-    monkeypatch.setattr(sealing, "derive_seed", lambda _, name: starts[name])
     with pytest.raises(RaycascadeError, match="would share seeds with 'validation'"):
-        seal.model_copy(update={"plan": plan}).bank_spec("fresh")
+        seal.model_copy(update={"plan": plan, "first_seeds": starts}).bank_spec("fresh")
 
 
 def test_a_bank_built_from_the_seal_elsewhere_gives_the_same_audit(finished, run_copy, tmp_path):

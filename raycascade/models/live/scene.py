@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from raycascade.arrays import Arrays, FloatArray, IntArray, take
+from raycascade.arrays import Arrays, BoolArray, FloatArray, IntArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Starts
 from raycascade.sims.frames import Filter, resized
@@ -15,6 +15,9 @@ from raycascade.sims.scenario import restore
 from raycascade.sims.world import World, simulator_of
 
 FUTURE_COLUMNS = ("outcomes", "future_features", "consequences")
+CHECKSUMS = "outcome_checksums"
+# Another platform may round differently. A changed simulator does more than that.
+ROUNDING = 1e-6
 
 
 class When(NamedTuple):
@@ -32,10 +35,20 @@ class Sight(NamedTuple):
 NOW = When("past")
 
 
+def _checksums(outcomes: FloatArray) -> FloatArray:
+    """(..., 2): a weighted sum and a length. They show a change, and keep outcomes from models."""
+    weights = np.cos(np.arange(outcomes.shape[-1]))
+    return np.stack([outcomes @ weights, np.linalg.norm(outcomes, axis=-1)], axis=-1)
+
+
 class Scene:
+    """A user's simulator may have changed unseen, so it must reproduce what it is to show."""
+
     def __init__(self, world: World, rows: Arrays) -> None:
         self.world = world
         self.rows = {name: column for name, column in rows.items() if name not in FUTURE_COLUMNS}
+        if world.simulator_code and "outcomes" in rows:
+            self.rows[CHECKSUMS] = _checksums(rows["outcomes"])
         self.seen: dict[Sight, NDArray[Any]] = {}
 
     def __len__(self) -> int:
@@ -46,7 +59,8 @@ class Scene:
         part = Scene(self.world, take(self.rows, states))
         part.seen = {s: seen[states] for s, seen in self.seen.items() if s.when.kind != "future"}
         if order is not None:
-            part.rows["actions"] = part.rows["actions"][:, order]
+            for name in part.rows.keys() & {"actions", CHECKSUMS}:
+                part.rows[name] = part.rows[name][:, order]
         return part
 
     def prepare(self, sights: Iterable[Sight]) -> None:
@@ -62,6 +76,8 @@ class Scene:
     def _simulate(self, sight: Sight) -> NDArray[Any]:
         if sight.what == "state" and (column := self._stored(sight.when)):
             return self.rows[column][:, None]
+        if self.world.simulator_code:
+            self._require_reproduced(sight.when)
         simulator, (starts, actions) = simulator_of(self.world), self._way_to(sight.when)
         if sight.what == "state":
             return simulator.rollout(starts, actions)
@@ -90,11 +106,38 @@ class Scene:
     @cached_property
     def _starts(self) -> Starts:
         starts = restore(simulator_of(self.world), self.rows)
-        stored = self.rows["state"]
-        # Another platform may round differently. A changed simulator does more than that.
-        if starts.states.shape != stored.shape or not np.allclose(starts.states, stored, 1e-6):
-            raise RaycascadeError(
-                "The simulator no longer gives this bank's start states, so its frames would not "
-                "belong to them. Restore the simulator, or build a new bank."
-            )
+        self._require_same("start state", _agree(starts.states, self.rows["state"]))
         return starts
+
+    def _require_reproduced(self, when: When) -> None:
+        is_edited = any(code.is_edited for code in self.world.simulator_code)
+        if "goal_actions" in self.rows and (is_edited or when.kind == "goal"):
+            self._require_same("goal", self._has_stored_goals)
+        if CHECKSUMS in self.rows and (is_edited or when.kind == "future"):
+            self._require_same("outcomes", self._has_stored_outcomes)
+
+    @cached_property
+    def _has_stored_goals(self) -> BoolArray:
+        reached = simulator_of(self.world).rollout(*self._way_to(When("goal")))
+        return _agree(reached[:, 0], self.rows["goal"])
+
+    @cached_property
+    def _has_stored_outcomes(self) -> BoolArray:
+        outcomes = simulator_of(self.world).rollout(self._starts, self.rows["actions"])
+        stored = self.rows[CHECKSUMS]
+        lengths = stored[..., 1:]
+        return np.all(abs(_checksums(outcomes) - stored) <= ROUNDING * lengths, axis=(1, 2))
+
+    def _require_same(self, what: str, is_same: BoolArray) -> None:
+        if not is_same.all():
+            raise RaycascadeError(
+                f"The simulator no longer gives this bank's {what} for seed "
+                f"{self.rows['seed'][is_same.argmin()]}, so its frames would not belong to the "
+                "bank. Restore the simulator and the files that it reads, or build a new bank."
+            )
+
+
+def _agree(states: FloatArray, stored: FloatArray) -> BoolArray:
+    if states.shape != stored.shape:
+        return np.zeros(len(stored), bool)
+    return np.all(np.isclose(states, stored, ROUNDING), axis=1)

@@ -2,12 +2,16 @@
 
 from raycascade.control.references import REFERENCES
 from raycascade.errors import RaycascadeError
+from raycascade.records import digest
 from raycascade.seeds import counted, overlap
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.software import software
 from raycascade.studies.history import BaseRun
 from raycascade.studies.occlusion.config import LAST, OcclusionPlan, OcclusionProtocol
 from raycascade.studies.sealing import Sealed
+
+_DREAMS = "*dreams"  # No set of episodes can have this name.
+_TRAINED = ("autoencoder", "memory-", "tracker-", "controller-")
 
 
 def occlusion_software() -> dict[str, str]:
@@ -17,6 +21,18 @@ def occlusion_software() -> dict[str, str]:
 class OcclusionSeal(Sealed):
     plan: OcclusionPlan
     protocol: OcclusionProtocol
+
+    @property
+    def fresh_sets(self) -> list[str]:
+        fresh = [name for name, each in self.plan.episodes.items() if each.first_seed is None]
+        return [*fresh, _DREAMS]
+
+    @property
+    def design(self) -> str:
+        trained = [
+            each.sha256 for name, each in self.artifacts.items() if name.startswith(_TRAINED)
+        ]
+        return digest(sorted(trained), self.protocol.band)
 
     def episodes(self, name: str) -> tuple[range, Band]:
         """The seeds and the band of one of the audit's sets."""
@@ -33,7 +49,7 @@ class OcclusionSeal(Sealed):
 
     @property
     def dream_seeds(self) -> range:
-        return counted(self.first_seed("*dreams"), self.plan.dreams)
+        return counted(self.first_seed(_DREAMS), self.plan.dreams)
 
     def require_unused(self, seeds: range) -> None:
         for use, used in self.protocol.used_seeds.items():

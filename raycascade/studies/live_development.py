@@ -1,0 +1,65 @@
+"""The stages before the seal, where Medium and Full are the user's own models."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import product
+
+from raycascade.arrays import concatenate, prefixed
+from raycascade.models.live.trial import TRIAL_STATES
+from raycascade.records import digest, json_bytes
+from raycascade.routing.scoring import MODELS
+from raycascade.routing.stopwatch import measure_latency
+from raycascade.routing.timings import TIMED_STATES, Latency
+from raycascade.studies.development import Artifacts, Development
+from raycascade.studies.live import host_for, recorded_host, require_recorded, score_live
+from raycascade.studies.store import arrays_to_bytes
+
+
+class LiveDevelopment(Development):
+    """Nothing is trained before the routers."""
+
+    @cached_property
+    def pca(self) -> Artifacts:
+        return {}
+
+    @cached_property
+    def calibrators(self) -> Artifacts:
+        return self.predictors
+
+    @cached_property
+    def predictors(self) -> Artifacts:
+        """What each checkpoint is. Only loading it can tell, so this is never skipped."""
+        study, made = self._study, {}
+        bank = self._banks_for("router")[0]
+        trial = bank.head(TRIAL_STATES)
+        for model, (pair, seed) in product(MODELS, enumerate(study.pairs)):
+            name, reference = f"{model}-{seed}", study.live(model)[pair].reference
+            with host_for(self._cluster, study, model, pair, trial) as host:
+                profile = host.profile
+                facts = reference.model_dump(include={"target", "arguments"}) | profile.hashes
+                facts["inputs"] = profile.inputs
+                key = digest(facts, bank.manifest.spec, self._tasks.identity)
+                answers = prefixed("rows.", trial) | {"outputs": profile.outputs}
+                made[name] = self._store.ensure(name, key, partial(json_bytes, facts), "json")
+                made[f"trial-{name}"] = self._store.ensure(
+                    f"trial-{name}", key, partial(arrays_to_bytes, answers)
+                )
+                self._artifacts.update(made)
+                require_recorded(host, self._fitted, name)
+        return made
+
+    def _predict(self, use: str) -> bytes:
+        label = f"Predictions for {use} states"
+        scored = score_live(self._cluster, self._fitted, self._banks_for(use), label)
+        return arrays_to_bytes(concatenate(scored.values()))
+
+    def _timing_job(self) -> Callable[..., Latency]:
+        bank, timed = self._banks_for("validation")[0], {}
+        for model, pair in product(MODELS, range(len(self._study.pairs))):
+            with recorded_host(self._cluster, self._fitted, model, pair) as host:
+                times = host.milliseconds(bank.manifest.world, bank.head(TIMED_STATES))
+            timed[f"{model}_ms", pair] = times
+        routers, queries = self._fitted.routers(), self._scores("validation")
+        return partial(
+            measure_latency, self._tasks, [], routers, queries, self._study.timing, timed
+        )
