@@ -47,9 +47,9 @@ def require_reproduced(cluster: Cluster, folder: Location, manifest: Manifest) -
     # Rounding harms no finished bank, but must not be mixed into an unfinished one.
     if replay.differing_states and not (manifest.complete and replay.is_drift(manifest)):
         raise RaycascadeError(
-            f"The simulator no longer gives what {folder} holds: {replay.differing_states:,} of "
-            f"{count:,} states differ ({replay.examples[0]}). Restore it and the files that it "
-            "reads, or choose a new folder."
+            f"The simulator no longer gives what {folder} holds ({replay.examples[0]}): "
+            f"{replay.differing_states:,} of {count:,} states differ. Restore it and the files "
+            "that it reads, or choose a new folder."
         )
 
 

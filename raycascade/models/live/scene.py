@@ -106,13 +106,13 @@ class Scene:
     @cached_property
     def _starts(self) -> Starts:
         starts = restore(simulator_of(self.world), self.rows)
-        self._require_same("start state", _agree(starts.states, self.rows["state"]))
+        self._require_same("start states", _agree(starts.states, self.rows["state"]))
         return starts
 
     def _require_reproduced(self, when: When) -> None:
         is_edited = any(code.is_edited for code in self.world.simulator_code)
         if "goal_actions" in self.rows and (is_edited or when.kind == "goal"):
-            self._require_same("goal", self._has_stored_goals)
+            self._require_same("goals", self._has_stored_goals)
         if CHECKSUMS in self.rows and (is_edited or when.kind == "future"):
             self._require_same("outcomes", self._has_stored_outcomes)
 
@@ -131,7 +131,7 @@ class Scene:
     def _require_same(self, what: str, is_same: BoolArray) -> None:
         if not is_same.all():
             raise RaycascadeError(
-                f"The simulator no longer gives this bank's {what} for seed "
+                f"The simulator no longer gives this bank's {what}, first for seed "
                 f"{self.rows['seed'][is_same.argmin()]}, so its frames would not belong to the "
                 "bank. Restore the simulator and the files that it reads, or build a new bank."
             )
