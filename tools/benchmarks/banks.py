@@ -11,7 +11,7 @@ from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import load_weights
 from raycascade.models.hardware import best_precision, cuda_is_usable
 from raycascade.sims import PushT
-from tools.benchmarks import bullet_peer, peers
+from tools.benchmarks import bullet_peer, peers, pymunk_peer
 from tools.benchmarks.harness import (
     CORES,
     build_rate,
@@ -81,16 +81,23 @@ def _ratios(ours: float, script: dict[str, float]) -> str:
 def physics() -> None:
     """States per second without the encoder."""
     seed = secrets.randbits(60)
-    peer, ours = peers.physics_rate(seed, 300), simulator_rate(seed, 20_000)
-    show("gym-pusht, one core", f"{peer:,.1f}")
-    show("raycascade, one core", f"{ours:,.0f}  ({ours / peer:.1f}×)")
-    peer = total_rate(peers.physics_rate, CORES, seed, 400)
+    loops = {
+        "plain pymunk": (pymunk_peer.physics_rate, 2000),
+        "gym-pusht": (peers.physics_rate, 300),
+    }
+    peer = {name: rate(seed, states) for name, (rate, states) in loops.items()}
+    ours = simulator_rate(seed, 20_000)
+    for name, rate in peer.items():
+        show(f"{name}, one core", f"{rate:,.1f}")
+    show("raycascade, one core", f"{ours:,.0f}  ({_ratios(ours, peer)})")
+    peer = {name: total_rate(rate, CORES, seed, states) for name, (rate, states) in loops.items()}
     floor = total_rate(simulator_rate, CORES, seed, 20_000)
-    show(f"gym-pusht, {CORES} processes", f"{peer:,.1f}")
+    for name, rate in peer.items():
+        show(f"{name}, {CORES} processes", f"{rate:,.1f}")
     show(f"the bare simulator, {CORES} processes", f"{floor:,.0f}")
     for states in (1000, 100_000):
         ours = build_rate(states, "--encode", "none")
-        ratios = f"{ours / peer:.1f}×; {ours / floor:.0%} of bare"
+        ratios = f"{_ratios(ours, peer)}; {ours / floor:.0%} of bare"
         show(f"bank build, {states:,} states", f"{ours:,.0f}  ({ratios})")
 
 

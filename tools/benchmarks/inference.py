@@ -1,6 +1,8 @@
 """The bootstrap beside scipy.stats.bootstrap, and `compare` as a whole command."""
 
+import multiprocessing
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +16,30 @@ from raycascade.stats.bootstrap import Interval, Resampler, in_threads
 from tools.benchmarks.harness import CORES, command_seconds, peak_bytes, seconds, show
 
 
-def scipy_seconds(columns: np.ndarray, draws: int) -> float:
-    """scipy at its best: one vectorised call for the family, at its fastest batch size."""
-    options = {"axis": -1, "method": "percentile", "rng": 0}
-    call = partial(scipy.stats.bootstrap, (columns,), np.mean, **options)
+def _scipy_draws(columns: np.ndarray, draws: int, batch: int, seed: int) -> np.ndarray:
+    options = {"axis": -1, "method": "percentile", "n_resamples": draws, "batch": batch}
+    return scipy.stats.bootstrap((columns,), np.mean, **options, rng=seed).bootstrap_distribution
+
+
+def scipy_seconds(columns: np.ndarray, draws: int, cores: int = CORES) -> float:
+    """scipy at its best: one vectorised call for the family, at its fastest batch size.
+
+    On several cores, running processes share the draws.
+    """
     batches = {max(1, values // columns.shape[1]) for values in (10**4, 10**5, 10**6, 10**7)}
     trial = min(draws, 3 * 10**7 // columns.shape[1])
-    batch = min(batches, key=lambda size: seconds(partial(call, n_resamples=trial, batch=size)))
-    return seconds(partial(call, n_resamples=draws, batch=batch))
+    batch = min(batches, key=lambda size: seconds(partial(_scipy_draws, columns, trial, size, 0)))
+    if cores == 1:
+        return seconds(partial(_scipy_draws, columns, draws, batch, 0))
+    with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
+
+        def interval(draws: int) -> np.ndarray:
+            parts = pool.map(partial(_scipy_draws, columns, draws // cores, batch), range(cores))
+            return np.quantile(np.hstack(list(parts)), [0.025, 0.975], axis=-1)
+
+        for _ in range(3):  # Until every process has started and imported.
+            interval(trial)
+        return seconds(partial(interval, draws))
 
 
 def _our_seconds(columns: np.ndarray, draws: int, spread) -> float:
@@ -44,12 +62,12 @@ def bootstrap() -> None:
     for clusters in (1600, 100_000):
         for family in (1, 5):
             columns = rng.normal(size=(family, clusters))
-            peer = scipy_seconds(columns, draws)
+            alone, peer = (scipy_seconds(columns, draws, cores) for cores in (1, CORES))
             one, ours = (_our_seconds(columns, draws, way) for way in (_one_thread, in_threads))
             show(
                 f"{clusters:,} clusters, {family} comparisons",
-                f"scipy {peer:.3f}; one thread {one:.4f} ({peer / one:.1f}×); "
-                f"{CORES} threads {ours:.4f} ({peer / ours:.1f}×)",
+                f"one core: scipy {alone:.3f}, ours {one:.4f} ({alone / one:.1f}×); "
+                f"{CORES} cores: scipy {peer:.3f}, ours {ours:.4f} ({peer / ours:.1f}×)",
             )
     small, large = rng.normal(size=(5, 1600)), rng.normal(size=(5, 100_000))
     with Cluster() as cluster:

@@ -11,6 +11,7 @@ import numpy as np
 import raycascade
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
+from tools.benchmarks import pymunk_peer
 from tools.benchmarks.harness import (
     CORES,
     build_rate,
@@ -30,23 +31,16 @@ def _drawn(env: str, seeds: np.ndarray) -> tuple:
     return simulator, *draw(world, simulator, {"seed": seeds})
 
 
-def _replay(env, seed: int, actions: np.ndarray, *, relative: bool) -> dict:
-    """gym-pusht cannot restore a state, so its script replays from the seed too."""
-    _, info = env.reset(seed=int(seed))
-    for action in actions if relative else actions.repeat(30, axis=0):
-        *_, info = env.step(info["pos_agent"] + 100 * action if relative else action)
-    return info
-
-
-def gym_pusht_rate(seed: int, name: str) -> float:
-    from gym_pusht.envs import PushTEnv
-
-    env, (_, starts, rows) = PushTEnv(), _drawn(name, seed + np.arange(3))
+def pymunk_rate(seed: int, name: str) -> float:
+    """pymunk cannot restore a state, so the plain loop replays from the seed too."""
+    states = 20
+    _, starts, rows = _drawn(name, seed + np.arange(states))
     started = time.perf_counter()
-    for state, sequences in zip(rows["seed"], starts.whole(rows["actions"]), strict=True):
+    for own, sequences in zip(rows["seed"], starts.whole(rows["actions"]).tolist(), strict=True):
+        start = pymunk_peer.placement(own)
         for actions in sequences:
-            _replay(env, state, actions, relative="history" in rows)
-    return 3 / (time.perf_counter() - started)
+            pymunk_peer.Scene(start).play(actions, relative="history" in rows)
+    return states / (time.perf_counter() - started)
 
 
 def bare_rate(seed: int, name: str) -> float:
@@ -58,11 +52,11 @@ def candidates() -> None:
     """States per second with 256 candidates each."""
     seed = secrets.randbits(60)
     for name in ("pusht", "pusht-contact"):
-        peer, bare = (total_rate(rate, CORES, seed, name) for rate in (gym_pusht_rate, bare_rate))
-        show(f"{name}: gym-pusht, and the bare simulator", f"{peer:.2f}, {bare:.1f}")
+        peer, bare = (total_rate(rate, CORES, seed, name) for rate in (pymunk_rate, bare_rate))
+        show(f"{name}: plain pymunk, and the bare simulator", f"{peer:.2f}, {bare:.1f}")
         for states in (300, 3000):
             ours = build_rate(states, "--env", name, "--candidates", MANY, "--encode", "none")
-            ratios = f"{ours / peer:.0f}×; {ours / bare:.0%} of bare"
+            ratios = f"{ours / peer:.1f}×; {ours / bare:.0%} of bare"
             show(f"bank build, {states:,} states", f"{ours:.1f}  ({ratios})")
 
 
@@ -109,17 +103,22 @@ class PixelModel:
 
 
 def script_rate(_: int, folder: Path, states: int) -> float:
-    """It is given the bank's outcomes, and computes no baseline, interval or check."""
+    """It is given the bank's states and outcomes, and computes no baseline, interval or check."""
     import torch
     from gym_pusht.envs import PushTEnv
 
     torch.set_num_threads(1)
     env, model, rows = PushTEnv(), PixelModel(), raycascade.Bank(folder).head(states)
+    env.reset(seed=0)
     started = time.perf_counter()
     for batch in np.array_split(np.arange(states), states // 32):
         frames = []
-        for row in batch:
-            _replay(env, rows["seed"][row], rows["history"][row], relative=True)
+        for state in rows["state"][batch].tolist():
+            # The angle first, since turning the block moves its origin.
+            env.agent.position, env.block.angle = state[:2], state[4]
+            env.block.position = state[2:4]
+            env.space.reindex_shapes_for_body(env.agent)
+            env.space.reindex_shapes_for_body(env.block)
             frames.append(env._render())
         with torch.no_grad():
             model.consequences(np.stack(frames), rows["actions"][batch])

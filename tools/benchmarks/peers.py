@@ -1,4 +1,4 @@
-"""The same work as a bank build, written the plain way: gym-pusht, Pillow and timm."""
+"""The same work as a bank build, written the plain way: pymunk or gym-pusht, Pillow and timm."""
 
 import os
 import time
@@ -7,13 +7,14 @@ from collections.abc import Callable
 import numpy as np
 from gym_pusht.envs import PushTEnv
 
-OFFSETS = np.array([(0, 0), (80, 0), (-80, 0), (0, 80), (0, -80)])
+from tools.benchmarks import pymunk_peer
+
 BATCH = 8
 
 
 def outcomes(env: PushTEnv, seed: int) -> list[np.ndarray]:
     finals = []
-    for offset in OFFSETS:
+    for offset in pymunk_peer.OFFSETS:
         _, info = env.reset(seed=seed)
         target = np.clip(info["block_pose"][:2] + offset, 5, 507)
         for _ in range(30):
@@ -33,14 +34,14 @@ def physics_rate(first_seed: int, states: int) -> float:
 def encoded_rate(
     first_seed: int, states: int, precision: str, threads: int, device: str = "cpu"
 ) -> float:
-    env = PushTEnv()
+    """Outcomes from the plain pymunk loop, and frames from gym-pusht."""
     camera = PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
 
     def sample(seed: int) -> tuple[np.ndarray, list]:
         frame, info = camera.reset(seed=seed)
         x, y = np.round(info["block_pose"][:2]).astype(int)
         padded = np.pad(frame, ((160, 160), (160, 160), (0, 0)), mode="edge")
-        return padded[y : y + 320, x : x + 320], outcomes(env, seed)
+        return padded[y : y + 320, x : x + 320], pymunk_peer.outcomes(seed)
 
     return script_rate(sample, first_seed, states, precision, threads, device)
 
