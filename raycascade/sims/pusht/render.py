@@ -4,10 +4,13 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
 from raycascade.arrays import Images
+from raycascade.errors import RaycascadeError
+from raycascade.records import sha256
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -23,6 +26,11 @@ CONTACT_COLOUR = (231, 76, 60)
 STROKE_RADIUS = 2
 
 _WALLS = WALLS.tolist()
+
+# These slopes blend exactly in binary, so the frame does not depend on a platform's rounding.
+KNOWN_CONTACTS = (((200, 200), (204, 201)), ((250, 300), (248, 304)), ((100, 120), (103, 123)))
+KNOWN_STATE = (100.0, 120.0, 250.0, 300.0, 0.3)
+KNOWN_FRAME_SHA256 = "7e7b881a067c52d4bb3de366c5d7aea486d04c13d2e2401ef08611abb473017f"
 
 
 def _pixel(point: Point) -> tuple[int, int]:
@@ -41,6 +49,10 @@ class Painter:
         self._background = self._frame.copy()
 
     def paint(self, state: Sequence[float], contacts: Iterable[tuple[Point, Point]]) -> Images:
+        _require_known_pixels()
+        return self._paint(state, contacts)
+
+    def _paint(self, state: Sequence[float], contacts: Iterable[tuple[Point, Point]]) -> Images:
         self._frame[:] = self._background
         for outline in block_outlines(*state[2:]):
             self._fill(outline, BLOCK_FILL)
@@ -68,3 +80,16 @@ class Painter:
         pygame.draw.polygon(self._surface, colour, band)
         for centre in ends:
             pygame.draw.circle(self._surface, colour, centre, STROKE_RADIUS)
+
+
+@cache
+def _require_known_pixels() -> None:
+    """pygame-ce installs itself under pygame's name, and draws other pixels."""
+    frame = Painter()._paint(KNOWN_STATE, KNOWN_CONTACTS)
+    if sha256(frame.tobytes()) != KNOWN_FRAME_SHA256:
+        name = "pygame-ce" if getattr(pygame, "IS_CE", False) else "pygame"
+        raise RaycascadeError(
+            f"{name} {pygame.version.ver}, in {pygame.__path__[0]}, draws other pixels than "
+            "pygame 2.6, so PushT's frames would be wrong. Replace it: "
+            "pip uninstall --yes pygame-ce pygame && pip install 'pygame>=2.6,<2.7'"
+        )
