@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from raycascade.errors import RaycascadeError
 from raycascade.storage.files import Location, locate
@@ -29,6 +29,10 @@ class Resources(TypedDict, total=False):
     patience: float | None
 
 
+_open_sessions: list[dict[str, Any]] = []
+"""The options of each, from the outermost. Like Ray's connection, all threads share them."""
+
+
 def location(place: Place) -> Location:
     return place if isinstance(place, Path | RemotePath) else locate(os.fspath(place))
 
@@ -37,16 +41,28 @@ def cluster_for(resources: Resources, *, wants_gpus: bool) -> "Cluster":
     """Without `wants_gpus`, they are used only if they are asked for."""
     from raycascade.engine.cluster import Cluster
 
+    request = _with_session_defaults(resources)
+    request["address"] = request.get("address") or os.environ.get("RAY_ADDRESS") or None
+    if not wants_gpus:
+        request.setdefault("gpus", 0)
+    return Cluster(**request)
+
+
+def _with_session_defaults(resources: Resources) -> dict[str, Any]:
     if unknown := set(resources) - set(Resources.__annotations__):
         raise RaycascadeError(f"There is no option '{min(unknown)}'.")
-    address = resources.get("address") or os.environ.get("RAY_ADDRESS") or None
-    request = resources | {"address": address}
-    return Cluster(**request | ({} if wants_gpus else {"gpus": request.get("gpus") or 0}))
+    defaults = _open_sessions[-1] if _open_sessions else {}
+    given = {name: value for name, value in resources.items() if value is not None}
+    return defaults | given
 
 
 @contextmanager
 def session(**resources: Unpack[Resources]) -> Iterator[None]:
-    """Keep one Ray for several calls. Otherwise each uses the caller's, or starts its own."""
+    """Keep one Ray for several calls, which get these options unless they give their own."""
     with cluster_for(resources, wants_gpus=False) as cluster:
         cluster.nodes()
-        yield
+        _open_sessions.append(_with_session_defaults(resources))
+        try:
+            yield
+        finally:
+            _open_sessions.pop()
