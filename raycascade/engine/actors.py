@@ -1,7 +1,7 @@
 """The actors: thin shells around classes that work without Ray.
 
-Constructors only keep their arguments, since Ray flattens what they raise into text. A pool's
-first call is `node`, which does the loading.
+Constructors only keep their arguments, since Ray flattens what they raise into text. A pool first
+calls `node`, which shows that the actor has started, and then `load`.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,11 @@ from raycascade.arrays import Arrays
 from raycascade.banks import production
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import Shard, from_parquet
+from raycascade.engine.gpus import hide_unreserved_gpus
 from raycascade.engine.parcel import Parcel
 from raycascade.models.encoder import Encoder
 from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.models.hardware import use_exact_arithmetic
 from raycascade.sims.world import World, simulator_of
 from raycascade.software import software
 
@@ -24,16 +26,12 @@ DEVICE_KEY = "encoder_device"
 
 
 class _Actor:
-    _loaded = False
+    def node(self) -> str:
+        hide_unreserved_gpus()
+        return ray.get_runtime_context().get_node_id()
 
     def load(self) -> None:
         """Whatever is slow and needed once."""
-
-    def node(self) -> str:
-        if not self._loaded:
-            self.load()
-            self._loaded = True
-        return ray.get_runtime_context().get_node_id()
 
 
 class SimulatorActor(_Actor):
@@ -79,6 +77,7 @@ class ModelActor(_Actor):
         self._make_worker, self._device = make_worker, device
 
     def load(self) -> None:
+        use_exact_arithmetic(self._device)
         self._worker = self._make_worker.open()(self._device)
 
     def call(self, method: str, *arguments: object) -> Any:

@@ -1,5 +1,6 @@
 """The connection to Ray, and what the cluster has to offer from moment to moment."""
 
+import platform
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -11,11 +12,12 @@ import ray
 
 from raycascade.cores import usable_cores
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
+from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.request import Request
 from raycascade.engine.session import ray_session
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import Precision
-from raycascade.models.hardware import best_precision, cuda_is_usable
+from raycascade.models.hardware import best_precision, cuda_is_usable, cuda_problem
 from raycascade.progress import say
 
 Result = TypeVar("Result")
@@ -33,6 +35,11 @@ class Node:
     """None stands for what was asked for and is not there yet."""
     cpus: int
     gpus: int
+
+
+def _probe(function: Callable[[], Result]) -> Result:
+    with only_reserved_gpus():
+        return function()
 
 
 class Cluster:
@@ -95,9 +102,14 @@ class Cluster:
         # Ray counts a GPU even if the installed torch cannot drive it.
         if self.probe(cuda_is_usable, 0, _PROBE_GPU):
             return True
-        if request.gpus:
-            raise RaycascadeError("The cluster has GPUs, but torch on its workers cannot use them.")
-        return False
+        # It also counts a Mac's graphics, which no torch offers as a CUDA device.
+        if request.gpus is None and self.probe(platform.system, 0, _PROBE_GPU) == "Darwin":
+            return False
+        problem = self.probe(cuda_problem, 0, _PROBE_GPU)
+        raise RaycascadeError(
+            f"Ray found a GPU, but torch cannot use it ({problem}). Install a torch that suits "
+            "the GPU and its driver, or give --gpus 0 to work on CPUs."
+        )
 
     @property
     def device(self) -> str:
@@ -138,8 +150,8 @@ class Cluster:
     def probe(self, function: Callable[[], Result], cpus: float, gpus: float) -> Result:
         """The result of a quick function on a worker, or a message if there is no room for one."""
         shortage = Shortage(cpus, gpus, self.request.patience_s)
-        as_task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)
-        reference = as_task(lambda: function()).remote()  # Ray takes no partial or builtin.
+        as_task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)
+        reference = as_task(_probe).remote(function)
         while not ray.wait([reference], timeout=POLL_S)[0]:
             shortage.note(waiting=True)
         with plain_errors():

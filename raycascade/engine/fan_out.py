@@ -13,6 +13,7 @@ import numpy as np
 from raycascade.arrays import FloatArray
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
+from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.parcel import Parcel
 from raycascade.stats.bootstrap import Kernel
 
@@ -66,7 +67,8 @@ def fan_out(
     shared, batches = Parcel(kernel), []
 
     def draw_block(batch: dict[str, Any]) -> dict[str, Any]:
-        return {"id": batch["id"], "values": shared.open()(batch["id"])}
+        with only_reserved_gpus():
+            return {"id": batch["id"], "values": shared.open()(batch["id"])}
 
     def collect(results: Any) -> None:
         for batch in results.iter_batches(batch_size=None):

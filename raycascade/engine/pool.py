@@ -11,7 +11,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raycascade.engine.cluster import RETRIES
-from raycascade.engine.failures import is_gpu_fault, plain_errors, root_cause
+from raycascade.engine.failures import first_line, is_gpu_fault, plain_errors, root_cause
 
 CROWDED_AFTER_S = 30.0
 
@@ -34,7 +34,13 @@ class Member:
     shape: Shape
     node: str | None = None
     """Where it runs, once it has answered."""
+    loading_since: float | None = None
+    is_loaded: bool = False
     calls: int = 0
+
+
+class LoadFailed(Exception):
+    """Actors keep dying while they load."""
 
 
 class Pool:
@@ -61,6 +67,15 @@ class Pool:
     def is_staffed(self) -> bool:
         return len(self._members) > len(self.roll_call)
 
+    @property
+    def has_started(self) -> bool:
+        """Whether the cluster has found room for a member, which may still be loading."""
+        return self.is_staffed or any(member.loading_since for member in self._members)
+
+    def loading_for(self, seconds: float) -> list[Member]:
+        since = time.monotonic() - seconds
+        return [m for m in self._members if m.loading_since and m.loading_since < since]
+
     def resize(self) -> None:
         if self.is_staffed:
             self._last_staffed = time.monotonic()
@@ -70,7 +85,9 @@ class Pool:
         self._replan()
         missing = Counter(self.shapes)
         # Of more than the plan has, those that never started go first.
-        for member in sorted(self._members, key=lambda m: (m.node is None, not m.calls)):
+        for member in sorted(
+            self._members, key=lambda m: (not m.is_loaded, not m.node, not m.calls)
+        ):
             missing[member.shape] -= 1
             if missing[member.shape] < 0 and not member.calls:
                 self._dismiss(member)
@@ -87,19 +104,20 @@ class Pool:
             self.roll_call[actor.node.remote()] = member
 
     def hear(self, reference: Any) -> None:
-        """Take the answer to a roll call."""
+        """Take the answer to a roll call: a member has started, or it has loaded."""
         member = self.roll_call.pop(reference)
         with plain_errors():
             try:
-                member.node = ray.get(reference)
+                answer = ray.get(reference)
             except RayError as error:
-                if not isinstance(cause := root_cause(error), RayError) and not is_gpu_fault(cause):
-                    raise  # It could not load, and the next would fare no better.
-                self._dismiss(member)
-                self._failed_starts += member.node is None
-                if self._failed_starts > RETRIES * len(self.shapes) and not self.is_staffed:
-                    raise
+                self._lose(member, error)
                 return
+        member.node = member.node or answer
+        if not member.is_loaded and not member.loading_since:
+            member.loading_since = time.monotonic()
+            self.roll_call[member.actor.load.remote()] = member
+            return
+        member.is_loaded, member.loading_since = True, None
         self._failed_starts = 0
         self._free.setdefault(member.node, deque()).extend([member] * member.shape.threads)
 
@@ -131,6 +149,20 @@ class Pool:
         """Idle actors would hold their CPUs."""
         for member in self._members:
             ray.kill(member.actor)
+
+    def _lose(self, member: Member, error: RayError) -> None:
+        """Raises unless another member might do better."""
+        cause = root_cause(error)
+        has_died = isinstance(cause, RayError)
+        if not has_died and not is_gpu_fault(cause):
+            raise error  # It could not load, and the next would fare no better.
+        self._dismiss(member)
+        self._failed_starts += not member.is_loaded
+        if self._failed_starts <= RETRIES * len(self.shapes) or self.is_staffed:
+            return
+        if has_died and member.loading_since:
+            raise LoadFailed(first_line(cause))
+        raise error
 
     def _replan(self) -> None:
         self.shapes = self._plan()

@@ -23,14 +23,16 @@ from raycascade.engine.failures import (
     plain_errors,
     root_cause,
 )
-from raycascade.engine.pool import Member, Pool
-from raycascade.errors import RaycascadeError
+from raycascade.engine.pool import LoadFailed, Member, Pool
+from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say
 
 Job = TypeVar("Job")
 
 # Calls are pure, so one that raised would raise again. The other mishaps may be bad luck.
 ATTEMPTS = {"raised": 1, "hung": 2, "died": 1 + RETRIES, "lost": 20}
+# A user's model makes its first call as part of loading.
+_LOADING = "while loading or in its first call"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Scheduler(Generic[Job]):
         self._finished: deque[tuple[Job, Any]] = deque()
         needs = [min(step.pool.shapes, key=lambda shape: shape.cpus) for step in steps]
         self._shortages = [Shortage(need.cpus, need.gpus, patience_s) for need in needs]
+        self._hung_loads: Counter[str] = Counter()
         self._next_check = 0.0
 
     def run(
@@ -108,7 +111,7 @@ class Scheduler(Generic[Job]):
                 self._running[reference] = flight, member, time.monotonic() + step.timeout_s
 
     def _collect(self, *, block: bool) -> None:
-        roll_calls = {call: step.pool for step in self._steps for call in step.pool.roll_call}
+        roll_calls = {call: step for step in self._steps for call in step.pool.roll_call}
         pending = [*self._running, *roll_calls]
         if not pending:
             self._next_check = 0
@@ -118,8 +121,16 @@ class Scheduler(Generic[Job]):
         for reference in ray.wait(pending, num_returns=len(pending), timeout=0)[0]:
             if reference in self._running:
                 self._receive(reference)
-            elif reference in roll_calls[reference].roll_call:
-                roll_calls[reference].hear(reference)
+            elif reference in roll_calls[reference].pool.roll_call:
+                self._hear(roll_calls[reference], reference)
+
+    def _hear(self, step: Step[Job], reference: Any) -> None:
+        try:
+            step.pool.hear(reference)
+        except LoadFailed as failure:
+            raise RaycascadeError(
+                f"The {step.name} died {_LOADING} ({failure}). {RESUMABLE}"
+            ) from None
 
     def _receive(self, reference: Any) -> None:
         flight, member, _ = self._running.pop(reference)
@@ -159,8 +170,22 @@ class Scheduler(Generic[Job]):
                 step.pool.replace(member)
                 self._retry(flight, "hung", f"gave no result in {step.timeout_s:g} s")
         for step, queue, shortage in zip(self._steps, self._queues, self._shortages, strict=True):
+            self._replace_hung_loaders(step)
             step.pool.resize()
-            shortage.note(waiting=bool(queue) and not step.pool.is_staffed)
+            shortage.note(waiting=bool(queue) and not step.pool.has_started)
+
+    def _replace_hung_loaders(self, step: Step[Job]) -> None:
+        if step.pool.is_staffed:
+            self._hung_loads[step.name] = 0
+        for member in step.pool.loading_for(step.timeout_s):
+            step.pool.replace(member)
+            self._hung_loads[step.name] += 1
+            if self._hung_loads[step.name] >= ATTEMPTS["hung"] and not step.pool.is_staffed:
+                raise RaycascadeError(
+                    f"The {step.name} hung {_LOADING}: it gave no result in {step.timeout_s:g} s. "
+                    f"If it is only slow, raise --timeout. {RESUMABLE}"
+                )
+            say(f"The {step.name} hung {_LOADING}. Starting it again.")
 
     def _retry(self, flight: _Flight[Job], mishap: str, reason: str) -> None:
         name = self._steps[flight.step].name

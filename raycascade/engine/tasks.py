@@ -10,15 +10,20 @@ import ray
 
 from raycascade.engine.cluster import RETRIES, Cluster
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
+from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.plans import gpu_slots
+from raycascade.models.hardware import use_exact_arithmetic
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
 
-def _task(function: Callable[[], Result]) -> Iterator[Result | None]:
+def _task(function: Callable[[], Result], device: str) -> Iterator[Result | None]:
     yield None  # Tells a task that runs from one that waits for a core.
-    yield function()
+    with only_reserved_gpus():
+        use_exact_arithmetic(device)
+        result = function()
+    yield result
 
 
 def run_tasks(
@@ -37,7 +42,8 @@ def run_tasks(
     calls = int(bool(gpus) and not cluster.has_single_gpu_nodes)
     task: Any = ray.remote(num_gpus=gpus, max_retries=RETRIES, max_calls=calls)(_task)
     shortage = Shortage(1, gpus, cluster.request.patience_s)
-    keywords = {"device": cluster.device} if gpu_share else {}
+    device = cluster.device if gpu_share else "cpu"
+    keywords = {"device": device} if gpu_share else {}
     running: dict[Any, Key] = {}
     begun: set[Any] = set()
     jobs = iter(jobs)
@@ -46,7 +52,7 @@ def run_tasks(
         due = chain(jobs, (going_on.popleft() for _ in range(len(going_on))))
         slots = min(cluster.cpus, gpu_slots(cluster.nodes(), gpus)) if gpus else cluster.cpus
         for key, function in islice(due, max(0, slots - len(running))):
-            running[task.remote(partial(function, **keywords))] = key
+            running[task.remote(partial(function, **keywords), device)] = key
         if not running:
             return
         ready: list[Any] = ray.wait(list(running), timeout=POLL_S)[0]

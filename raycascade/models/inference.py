@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from raycascade.arrays import FloatArray
+from raycascade.models.hardware import use_exact_arithmetic
 
 GPU_BATCH = 64
 
@@ -23,6 +24,7 @@ def run_in_fixed_batches(
 ) -> FloatArray:
     """Kernels are chosen by shape and round differently, so every batch has the same size."""
     use_one_thread()
+    use_exact_arithmetic(device)
     size = size or (1 if device == "cpu" else GPU_BATCH)
     count = len(inputs[0])
     results = []

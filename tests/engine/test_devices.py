@@ -1,0 +1,132 @@
+"""Which GPUs work may see, and how it computes there. Ray counts a GPU that does not exist."""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+import ray
+import torch
+
+from raycascade.engine import cluster as cluster_module
+from raycascade.engine.actors import ModelActor
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.fan_out import fan_out
+from raycascade.engine.parcel import Parcel
+from raycascade.engine.pool import Pool, Shape
+from raycascade.engine.scheduler import Scheduler, Step
+from raycascade.engine.tasks import run_tasks
+from raycascade.errors import RaycascadeError
+from raycascade.models import hardware, inference
+
+EXACT = {"matmul": "highest", "cudnn_tf32": False, "deterministic": True, "benchmark": False}
+
+
+class Witness:
+    """Reports on the process that it was made in."""
+
+    def __init__(self, device="cpu"):
+        self.visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        self.arithmetic = {
+            "matmul": torch.get_float32_matmul_precision(),
+            "cudnn_tf32": torch.backends.cudnn.allow_tf32,
+            "deterministic": torch.backends.cudnn.deterministic,
+            "benchmark": torch.backends.cudnn.benchmark,
+        }
+
+    def itself(self):
+        return self
+
+
+@pytest.fixture(scope="module")
+def one_gpu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "97")
+        patch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")  # As NVIDIA's images do.
+        patch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+        with Cluster(workers=1, gpus=0) as cluster:
+            cluster.nodes()
+            yield
+
+
+@pytest.fixture
+def on_gpus(one_gpu, monkeypatch):
+    monkeypatch.setattr(cluster_module, "cuda_is_usable", lambda: True)
+    return Cluster()
+
+
+@pytest.mark.usefixtures("one_gpu")
+@pytest.mark.parametrize("gpus", [None, 1])
+def test_a_gpu_that_torch_cannot_use_is_an_error(gpus):
+    with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
+        Cluster(gpus=gpus).nodes()
+    assert Cluster(gpus=0).device == "cpu"
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_a_mac_s_graphics_are_no_reason_to_stop(monkeypatch):
+    monkeypatch.setattr(cluster_module.platform, "system", lambda: "Darwin")
+    assert Cluster().device == "cpu"
+    with pytest.raises(RaycascadeError, match="cannot use it"):
+        Cluster(gpus=1).nodes()
+
+
+def test_a_gpu_without_kernels_is_found_out(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nCompile with more.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert hardware.cuda_problem().endswith("says: CUDA error: no kernel image is available")
+
+
+def test_tasks_see_only_what_they_reserve(on_gpus):
+    def visible():
+        return os.environ.get("CUDA_VISIBLE_DEVICES")
+
+    def sees_none(draws):
+        return np.full(len(draws), visible() == "")
+
+    assert dict(run_tasks(on_gpus, [("task", visible)])) == {"task": ""}
+    assert on_gpus.probe(visible, 1, 0) == ""
+    assert fan_out(on_gpus, sees_none, 4).all()
+    assert ray.get(ray.remote(visible).remote()) == "97", "The caller's own tasks are left alone."
+    ((_, witness),) = run_tasks(on_gpus, [("task", Witness)], gpu_share=0.5)
+    assert (witness.visible, witness.arithmetic) == ("97", EXACT)
+
+
+@pytest.mark.usefixtures("one_gpu")
+@pytest.mark.parametrize(
+    ("shape", "device", "visible"), [(Shape(cpus=1), "cpu", ""), (Shape(gpus=0.5), "cuda", "97")]
+)
+def test_actors_see_only_what_they_reserve(shape, device, visible):
+    pool = Pool(ModelActor, lambda: [shape], Parcel(Witness), device)
+    step = Step("model", pool, lambda actor, *_: actor.call.remote("itself"), 60)
+    ((_, witness),) = Scheduler([step], 60).run([0])
+    assert witness.visible == visible
+    assert (witness.arithmetic == EXACT) is (device == "cuda")
+
+
+def arithmetic_while_predicting():
+    torch.backends.fp32_precision = "tf32"
+    torch.set_float32_matmul_precision("high")
+    torch.backends.cudnn.benchmark = True
+    seen = []
+
+    def forward(rows):
+        seen.append(Witness().arithmetic)
+        raise StopIteration
+
+    with pytest.raises(StopIteration):  # The meta device stands in for a GPU.
+        inference.run_in_fixed_batches(forward, "meta", np.zeros((1, 1)))
+    return seen
+
+
+def test_encoders_and_predictors_overrule_what_the_process_had_set(on_gpus):
+    assert on_gpus.probe(arithmetic_while_predicting, 1, 0) == [EXACT]
+
+
+def test_ray_gives_no_gpu_to_a_process_that_has_worked_without(on_gpus):
+    """CUDA reads the visible devices once, so that process would never see it."""
+    without = {on_gpus.probe(os.getpid, 1, 0) for _ in range(3)}
+    assert on_gpus.probe(os.getpid, 1, 0.5) not in without
