@@ -21,6 +21,7 @@ def _own_settings():
         patch.delenv("RAY_API_SERVER_ADDRESS", raising=False)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        patch.setenv("GCE_METADATA_ROOT", "127.0.0.1:9")
         yield
 
 

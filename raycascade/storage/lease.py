@@ -77,12 +77,12 @@ class _Lease:
 
     def _markers(self) -> dict[str, float]:
         # MinIO may list an object that is being written or removed as a folder.
-        entries = [entry for entry in self._folder.entries() if entry.is_file]
+        entries = [entry for entry in self._folder.store.entries(self._folder.key) if entry.is_file]
         return {e.base_name: e.mtime_ns / 1e9 for e in entries if is_marker(e.base_name)}
 
     def _remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._folder.store.filesystem.delete_file(str(self._folder.key / name))
+            self._folder.store.delete(self._folder.key / name)
 
 
 def is_marker(name: str) -> bool:

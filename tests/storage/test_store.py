@@ -11,7 +11,7 @@ import pytest
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
 from raycascade.errors import FolderInUse, RaycascadeError
-from raycascade.storage import lease, remote
+from raycascade.storage import lease, object_store, remote
 from raycascade.storage.files import children, is_vacant, locate, locked, write_atomically
 from tests.support import build_without_ray, invoke, make_shard, physics_spec, read, refusal
 
@@ -163,7 +163,7 @@ def test_an_outage_is_waited_out_and_a_long_one_is_not_taken_for_damage(s3, uri,
         writing.result()
     assert (folder / "file").read_bytes() == b"kept"
 
-    monkeypatch.setattr(remote, "OUTAGE_S", 0.1)
+    monkeypatch.setattr(object_store, "OUTAGE_S", 0.1)
     s3.kill()
     try:
         with pytest.raises(RaycascadeError, match=r"^The object store failed.*resumes it"):
