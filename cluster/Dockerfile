@@ -11,9 +11,15 @@ RUN apt-get update \
 
 # No virtual environment: the launcher runs login shells, which reset PATH.
 # ray[default] serves the Jobs API, and boto3 lets the head start EC2 workers.
+# On ARM, pip has to compile pybullet and pymunk. The compiler leaves in the same layer.
 ARG RAY_VERSION=2.61.0
+# hadolint ignore=DL3008
 RUN --mount=type=bind,target=/source,rw \
-    pip install --no-cache-dir "/source[bullet]" "ray[default]==${RAY_VERSION}" "boto3>=1.35,<2"
+    apt-get update \
+    && apt-get install --yes --no-install-recommends g++ \
+    && pip install --no-cache-dir "/source[bullet]" "ray[default]==${RAY_VERSION}" "boto3>=1.35,<2" \
+    && apt-get purge --yes --auto-remove g++ \
+    && rm -rf /var/lib/apt/lists/*
 
 # The launcher mounts the token at $HOME/.ray, readable only by the host's user, whose id is 1000.
 # It takes HOME from the image's environment.
