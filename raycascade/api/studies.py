@@ -9,6 +9,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import load_weights
 from raycascade.records import read_json
 from raycascade.routing.timings import Latency
+from raycascade.sims.requests import continuing
 from raycascade.studies.config import Study
 from raycascade.studies.files import load_study
 from raycascade.studies.stages import LAST_STAGE, is_sealed_by
@@ -40,9 +41,13 @@ def run_study(
     from raycascade.report.publishing import publish
     from raycascade.studies.kinds import RUNS
     from raycascade.studies.pipeline import advance, wants_gpus
+    from raycascade.studies.run import Run
 
     cluster = cluster_for(resources, wants_gpus=wants_gpus(settings))
     with RUNS[settings.kind].held(location(out), create=True) as held:
+        if isinstance(settings, Study) and isinstance(held, Run) and held.record.current:
+            world = continuing(settings.world, held.served_seal().protocol.world, out)
+            settings = settings.model_copy(update={"world": world})
         with cluster:
             advance(settings, held, cluster, through, **extras)
         return publish(held) if is_sealed else None

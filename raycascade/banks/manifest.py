@@ -39,6 +39,11 @@ def _largest_shard(world: AnyWorld) -> int:
     return max(1, MAX_SHARD_VALUES // values)
 
 
+def _state_bytes(world: AnyWorld) -> int:
+    """At most: a start and a goal may each have an origin."""
+    return 8 * (world.action_values + (world.candidate_count + 4) * world.traits.state_size)
+
+
 class SealLink(Record):
     digest: Sha256
     bank: Name
@@ -64,6 +69,11 @@ class BankSpec(Record):
             raise ValueError("this simulator has no render(), so there is nothing to encode")
         if self.shard_size > (largest := _largest_shard(self.world)):
             raise ValueError(f"a shard of this world may hold {largest:,} states")
+        if (size := _state_bytes(self.world)) > MAX_SHARD_BYTES:
+            raise ValueError(
+                f"one state and its outcomes take {size / 1e9:.1f} GB, and a shard may hold "
+                f"{MAX_SHARD_BYTES / 1e9:.0f} GB: use fewer candidates"
+            )
         if frames > MAX_SHARD_FRAMES:
             raise ValueError(f"a shard may hold {MAX_SHARD_FRAMES:,} frames, not {frames:,}")
         if self.shard_count > MAX_SHARDS:

@@ -20,6 +20,7 @@ PHYSICAL_COLUMNS = (
     "episode",
 )
 FEATURE_COLUMNS = ("features", "future_features")
+_IMAGE_SIZE = 4096
 UNREADABLE = (pa.ArrowException, OSError, ValueError)
 """What pyarrow raises for bytes that are not whole Parquet."""
 
@@ -54,8 +55,11 @@ def _from_arrow(column: pa.Array) -> NDArray[Any]:
 def to_parquet(rows: Arrays) -> bytes:
     table = pa.table({name: _to_arrow(array) for name, array in rows.items()})
     sink = pa.BufferOutputStream()
-    # Floating-point results hardly compress.
-    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=["seed"])
+    # Floating-point results hardly compress, but an image's few values do.
+    is_image = "state" in rows and rows["state"][:1].size >= _IMAGE_SIZE
+    pq.write_table(
+        table, sink, compression="none", use_dictionary=is_image, write_statistics=["seed"]
+    )
     return sink.getvalue().to_pybytes()
 
 

@@ -14,13 +14,14 @@ from raycascade.models.live.contract import Label, model_fields
 from raycascade.models.live.guest import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
 from raycascade.records import Record, arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks
+from raycascade.sims.custom.world import LATER_RULES
 from raycascade.storage.files import Location, children, locate
 from raycascade.storage.npz import read_npz
 
 
 def queries_digest(manifest: Manifest, tasks: Tasks) -> str:
     """Of the starts, candidates and goals, by way of the outcome digest; then of the tasks."""
-    world = manifest.world.model_dump(mode="json", exclude={"environment"})
+    world = manifest.world.model_dump(mode="json", exclude={"environment", *LATER_RULES})
     return f"{digest(manifest.outcome_digest, world)[:32]}-{tasks.identity[:16]}"
 
 

@@ -71,7 +71,8 @@ class SealedPolicy(Record):
         manifest, own = bank.manifest, seal.protocol.world
         world = in_regime(own, regime_of(manifest.world) if manifest.world.name == own.name else {})
         sealed = {"world": world, "encoder": seal.encoder, "tasks": seal.tasks_digest}
-        present = {"world": manifest.world, "encoder": manifest.encoder, "tasks": tasks.identity}
+        theirs = manifest.world.with_rules_of(world)
+        present = {"world": theirs, "encoder": manifest.encoder, "tasks": tasks.identity}
         for name, _, _ in differences(sealed, present):
             raise RaycascadeError(
                 f"{self.place} was sealed with other {name} than this evaluation's."

@@ -8,7 +8,7 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
-from raycascade.sims.contract import Simulator
+from raycascade.sims.contract import EpisodeOver, Simulator
 from raycascade.sims.scenario import draw, given_part, restore
 from raycascade.sims.world import World
 
@@ -20,7 +20,10 @@ Procedure = Callable[[FloatArray], FloatArray]
 
 
 def _unequal(a: FloatArray, b: FloatArray) -> list[list[int]]:
-    return np.argwhere(a.view(np.uint64) != b.view(np.uint64)).tolist()
+    """For each row that differs in any bit, the first place where it does."""
+    unequal = a.view(np.uint64) != b.view(np.uint64)
+    rows = np.flatnonzero(unequal.reshape(len(a), -1).any(axis=1)).tolist()
+    return [[row, *map(int, np.unravel_index(unequal[row].argmax(), a.shape[1:]))] for row in rows]
 
 
 def replayed(world: World, simulator: Simulator, rows: Arrays) -> Arrays:
@@ -82,8 +85,12 @@ def require_exact(world: World, given: Arrays, first_seed: int) -> None:
 
 def is_lively(world: World, given: Arrays) -> bool:
     """Whether most states' candidates differ, as they do not once an episode is over."""
-    starts, rows = draw(world, simulator := world.witness(), given)
-    outcomes = simulator.rollout(starts, rows["actions"][:, :CHECKED_CANDIDATES])
+    simulator = world.witness()
+    try:
+        starts, rows = draw(world, simulator, given)
+        outcomes = simulator.rollout(starts, rows["actions"][:, :CHECKED_CANDIDATES])
+    except EpisodeOver:
+        return False
     return bool((outcomes != outcomes[:, :1]).any(axis=(1, 2)).mean() >= 0.5)
 
 

@@ -7,9 +7,9 @@ from pydantic import Field
 from raycascade.records import Record, Sha256
 from raycascade.usercode.reference import Reference
 
-MAX_CANDIDATES, MAX_STEPS = 16_384, 10_000
+FEWEST_CANDIDATES, MAX_CANDIDATES, MAX_STEPS = 2, 16_384, 10_000
 
-Count = Annotated[int, Field(ge=2, le=MAX_CANDIDATES)]
+Count = Annotated[int, Field(ge=FEWEST_CANDIDATES, le=MAX_CANDIDATES)]
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 Size = Annotated[float, Field(gt=0)]
 
@@ -60,5 +60,13 @@ class Function(Record):
     function: Reference
 
 
+class Recorded(Record):
+    """Other rows' expert actions from the file of starts. The bank keeps them."""
+
+    kind: Literal["recorded"] = "recorded"
+    count: Count = 16
+    length: Steps
+
+
 StartChoice = Annotated[MidEpisode | FromFile, Field(discriminator="kind")]
-CandidateChoice = Annotated[Ring | Random | Function, Field(discriminator="kind")]
+CandidateChoice = Annotated[Ring | Random | Function | Recorded, Field(discriminator="kind")]

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, Images, IntArray
+from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
+
+
+class EpisodeOver(RaycascadeError):
+    """A start or an outcome would lie outside its episode."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,17 @@ class Starts:
     """(states, ...): whatever restores each episode's beginning exactly."""
     history: FloatArray | None = None
     """(states, steps, action_dim): the actions that lead from there to the start."""
+    ended: BoolArray | None = None
+    """(states,): whether the episode is over by then. None if this world's have no end."""
+
+    @property
+    def ended_rows(self) -> IntArray:
+        return np.flatnonzero([] if self.ended is None else self.ended)
+
+    def part(self, rows: IntArray | list[int]) -> "Starts":
+        history = None if self.history is None else self.history[rows]
+        ended = None if self.ended is None else self.ended[rows]
+        return Starts(self.states[rows], self.checkpoints[rows], history, ended)
 
     def whole(self, actions: FloatArray) -> FloatArray:
         """Each candidate with the history before it."""

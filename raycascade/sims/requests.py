@@ -4,21 +4,23 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from raycascade.arrays import Arrays
+from raycascade.arrays import Arrays, FloatArray
 from raycascade.errors import RaycascadeError
+from raycascade.progress import say
 from raycascade.sims import WORLDS, AnyWorld
-from raycascade.sims.custom.simulator import make_environment
+from raycascade.sims.choices import FEWEST_CANDIDATES, Recorded
+from raycascade.sims.custom import probing
+from raycascade.sims.recorded import RecordedActions
 from raycascade.sims.scenario import from_function, restore
 from raycascade.sims.starts_file import choice_for, read_starts, require_fitting
 from raycascade.sims.tasks import MAX_TASKS, Task
 from raycascade.specs import split_spec
-from raycascade.usercode.reference import FORMS, Reference, blamed
+from raycascade.usercode.reference import FORMS, GYMNASIUM, Reference
 
-GYMNASIUM = "raycascade.adapters:Gymnasium"
 # Five steps of a model that takes five actions a step, from a start with three frames behind it.
 _CONTACT_CANDIDATES = {"kind": "random", "count": 16, "length": 25, "repeat": 5}
 _CUSTOM_CANDIDATES = {"kind": "random", "count": 16, "length": 10}
@@ -70,16 +72,30 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
         if given:
             fields["starts"] = choice_for(given)
         usual = dict(defaults.get("candidates", {}))
-        if "expert_actions" in given and (usual or given["expert_actions"].shape[1] > 1):
-            usual = {"kind": "random"} | usual | {"length": given["expert_actions"].shape[1]}
-        candidates = _candidates(wanted.get("candidates"), usual)
+        if "expert_actions" in given:
+            candidates = _beside_expert(wanted.get("candidates"), usual, given["expert_actions"])
+        else:
+            candidates = _candidates(wanted.get("candidates"), usual)
         kind = WORLDS[fields["name"]]
         if isinstance(candidates, Reference):
             stand_in = kind.parse(fields | {"candidates": {"kind": "random"}}, source)
             candidates = _probed(stand_in, candidates, given)
         world = kind.parse(fields | {"candidates": candidates}, source)
         require_fitting(world, given)
+        if isinstance(world.candidates, Recorded):
+            given["actions"] = cast(FloatArray, RecordedActions(world, given))
     return world, given
+
+
+def continuing(world: AnyWorld, earlier: AnyWorld, folder: object) -> AnyWorld:
+    """The world for work in a folder that was begun with `earlier`, whose rules hold there."""
+    kept = world.with_rules_of(earlier)
+    if kept != world:
+        say(
+            f"{folder} was begun by an earlier release, and keeps its rule that actions go on "
+            "after an episode's end. If your episodes end, use a new folder."
+        )
+    return kept
 
 
 def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -98,27 +114,8 @@ def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _described(reference: Reference) -> dict[str, Any]:
-    environment = make_environment(reference)
-    with blamed(f"The simulator {reference.name}, on seed 0,"):
-        environment.reset(0)
-        if not all(hasattr(environment, name) for name in ("action_low", "action_high")):
-            raise RaycascadeError("it needs action_low and action_high.")
-        ends = np.array(np.broadcast_arrays(environment.action_low, environment.action_high), float)
-        low, high = ends.reshape(2, -1)
-        if not (np.isfinite(ends).all() and (low <= high).all()):
-            raise RaycascadeError(f"its actions need finite limits, not {low} to {high}.")
-        return {
-            "name": "custom",
-            "environment": reference,
-            "state_size": np.size(environment.state()),
-            "action_low": low.tolist(),
-            "action_high": high.tolist(),
-            "discrete": bool(getattr(environment, "discrete", False)),
-            "renders": hasattr(environment, "render"),
-            "has_agent": hasattr(environment, "agent"),
-            "candidates": _CUSTOM_CANDIDATES,
-            "goals": True,
-        }
+    chosen = {"candidates": _CUSTOM_CANDIDATES, "goals": True, "stop_at_episode_end": True}
+    return probing.describe(reference) | chosen
 
 
 def _table(wanted: Any) -> dict[str, Any]:
@@ -150,10 +147,28 @@ def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Referenc
         return Reference.of(wanted if callable(wanted) else kind, table, lasting=True)
     if table == {"kind": "paper"}:
         return None
-    if kind not in ("ring", "random"):
-        raise RaycascadeError(f"Candidates are paper, ring, random, or {FORMS}; not '{wanted}'.")
+    if kind not in ("ring", "random", "recorded"):
+        raise RaycascadeError(
+            f"Candidates are paper, ring, random, recorded, or {FORMS}; not '{wanted}'."
+        )
     kept = usual if kind == usual.get("kind") else {"length": usual.get("length", 1)}
     return kept | table
+
+
+def _beside_expert(
+    wanted: Any, usual: dict[str, Any], experts: FloatArray
+) -> dict[str, Any] | Reference | None:
+    """Recorded candidates, unless another kind is named. All are as long as the expert's."""
+    other_rows, length = len(experts) - 1, experts.shape[1]
+    table = {} if wanted is None or callable(wanted) else _table(wanted)
+    is_drawn = bool(table.keys() & {"scale", "repeat"}) or other_rows < FEWEST_CANDIDATES
+    kind = table.get("kind", "random" if is_drawn else "recorded")
+    if kind == "recorded" and not callable(wanted):
+        count = min(Recorded.model_fields["count"].default, other_rows)
+        return {"kind": "recorded", "count": count, "length": length} | table
+    if usual or length > 1:
+        usual = {"kind": "random"} | usual | {"length": length}
+    return _candidates(wanted, usual)
 
 
 def _probed(world: AnyWorld, function: Reference, given: Arrays) -> dict[str, Any]:

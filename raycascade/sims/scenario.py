@@ -9,14 +9,16 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.choices import FromFile, Function, MidEpisode, Random, Ring
-from raycascade.sims.contract import Simulator, Starts
+from raycascade.sims.choices import FromFile, Function, MidEpisode, Random, Recorded, Ring
+from raycascade.sims.contract import EpisodeOver, Simulator, Starts
+from raycascade.sims.global_generators import GlobalGenerators
 from raycascade.sims.world import World
 from raycascade.usercode.reference import Reference, blamed
 
 FILE_COLUMNS = ("episode_seed", "origin", "history", "goal_origin", "expert_actions", "episode")
 # Each use of a seed has its own stream.
-HISTORY, CANDIDATES, EXPERT, GOAL = range(1, 5)
+HISTORY, CANDIDATES, EXPERT, GOAL = USES = range(1, 5)
+HISTORY_DRAWS = 500
 
 
 def generators(seeds: IntArray, use: int) -> list[np.random.Generator]:
@@ -25,7 +27,11 @@ def generators(seeds: IntArray, use: int) -> list[np.random.Generator]:
 
 def given_part(world: World, rows: Arrays) -> Arrays:
     """The columns from which `draw` makes the others."""
-    names = ("seed", *(FILE_COLUMNS if isinstance(world.starts, FromFile) else ()))
+    names = ["seed"]
+    if isinstance(world.starts, FromFile):
+        names += FILE_COLUMNS
+    if isinstance(world.candidates, Recorded):
+        names.append("actions")
     return {name: rows[name] for name in names if name in rows}
 
 
@@ -41,14 +47,18 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
     """The starts, and all of their rows that a model may be asked about."""
     seeds, rows, starts = given["seed"], dict(given), restore(simulator, given)
     if isinstance(world.starts, MidEpisode):
-        steps = world.starts.steps
-        history = simulator.approach(starts, seeds, steps)
-        if history is None:
-            history = _random(world, starts.states, Random(length=steps), 1, seeds, HISTORY)[:, 0]
-        rows["history"], starts = history, simulator.advance(starts, history)
-    rows["state"], rows["actions"] = starts.states, draw_candidates(world, simulator, starts, seeds)
-    if "expert_actions" in given:
-        rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
+        starts, rows["history"] = _mid_episode(world, simulator, starts, seeds)
+    elif len(starts.ended_rows):
+        raise EpisodeOver(
+            f"The episode of seed {seeds[starts.ended_rows[0]]} is over before its start. Shorten "
+            "that row's history in the file of starts, or leave the row out. If your simulator's "
+            "episodes never end, give it `done = False`."
+        )
+    rows["state"] = starts.states
+    if not isinstance(world.candidates, Recorded):
+        rows["actions"] = draw_candidates(world, simulator, starts, seeds)
+        if "expert_actions" in given:
+            rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
     if "goal_origin" in given:
         rows["goal"] = given["goal_origin"][:, : world.traits.state_size]
     elif world.traits.absolute_goals:
@@ -58,6 +68,34 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
         rows["goal_actions"] = given.get("expert_actions", _outsider(world, starts.states, seeds))
         rows["goal"] = simulator.rollout(starts, rows["goal_actions"][:, None])[:, 0]
     return starts, rows
+
+
+def _mid_episode(
+    world: World, simulator: Simulator, beginnings: Starts, seeds: IntArray
+) -> tuple[Starts, FloatArray]:
+    """The starts and their histories. One that ends its episode is drawn again."""
+    recipe = Random(length=world.history_length)
+
+    def random_history(rows: IntArray, attempt: int) -> FloatArray:
+        use = HISTORY + attempt * len(USES)
+        return _random(world, beginnings.states[rows], recipe, 1, seeds[rows], use)[:, 0]
+
+    history = simulator.approach(beginnings, seeds, recipe.length)
+    if history is None:
+        history = random_history(np.arange(len(seeds)), 0)
+    starts = simulator.advance(beginnings, history)
+    ended = starts.ended_rows
+    if not len(ended):
+        return starts, history
+    for attempt in range(1, HISTORY_DRAWS):
+        history[ended] = random_history(ended, attempt)
+        ended = ended[simulator.advance(beginnings.part(ended), history[ended]).ended_rows]
+        if not len(ended):
+            return simulator.advance(beginnings, history), history
+    raise EpisodeOver(
+        f"The episode of seed {seeds[ended[0]]} is over before its start, with each of "
+        f"{HISTORY_DRAWS} random histories of {recipe.length} steps. Lower `steps`."
+    )
 
 
 def draw_candidates(
@@ -128,17 +166,22 @@ def from_function(
     seeds: IntArray,
     shape: tuple[int, ...] | None = None,
 ) -> FloatArray:
-    call, drawn = function.load(), []
-    for state, seed, rng in zip(states, seeds, generators(seeds, CANDIDATES), strict=True):
+    call, size, shared = function.load(), world.traits.action_size, GlobalGenerators()
+
+    def for_state(state: FloatArray, seed: int, rng: np.random.Generator) -> FloatArray:
+        shared.seed(seed, CANDIDATES)
         with function.at_home(), blamed(f"{function.target}, on seed {seed},"):
             actions = np.array(call(state.copy(), rng, **function.arguments), np.float64)
-            size = world.traits.action_size
             if actions.ndim != 3 or actions.shape != (shape or (*actions.shape[:2], size)):
                 expected: Any = shape or f"(candidates, length, {size})"
                 raise RaycascadeError(f"expected shape {expected}, got {actions.shape}.")
             require_playable(world, actions)
-        drawn.append(actions)
-    return np.stack(drawn)
+        return actions
+
+    def for_every_state() -> FloatArray:
+        return np.stack(list(map(for_state, states, seeds.tolist(), generators(seeds, CANDIDATES))))
+
+    return shared.isolated(for_every_state)
 
 
 def require_playable(world: World, actions: FloatArray) -> None:

@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.arrays import Arrays, FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, unless_set
-from raycascade.sims.choices import CandidateChoice, FromFile, Function, Ring, StartChoice
+from raycascade.sims.choices import CandidateChoice, FromFile, Function, Recorded, Ring, StartChoice
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.usercode.reference import Reference
 
@@ -28,6 +28,8 @@ class ActionSpace:
     repeats: int = 1
     """Environment steps for which the world holds each action."""
     discrete: bool = False
+    origin: tuple[int, ...] = ()
+    """If an action is a target, the numbers of a state that say where the agent is."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Traits:
     """What every report on this world must admit."""
     angles: tuple[int, ...] = ()
     """Consequences that are angles, in half turns."""
+    state_angles: tuple[int, ...] = ()
+    """Numbers of a state that are angles, in radians."""
     hidden_state: bool = True
     """Whether a model that reads the state knows more than it could observe."""
     renders: bool = True
@@ -76,6 +80,8 @@ class World(Record):
             raise ValueError("this world has no candidates of its own: choose some")
         if isinstance(chosen, Ring) and (traits.action_size != 2 or traits.actions.discrete):
             raise ValueError("a ring of candidates needs continuous actions of two numbers")
+        if isinstance(chosen, Recorded) and not self.has_expert:
+            raise ValueError("recorded candidates need 'expert_actions' in a file of starts")
         if self.action_values > MAX_ACTION_VALUES:
             raise ValueError(
                 f"a state's candidates may hold {MAX_ACTION_VALUES:,} numbers, history included, "
@@ -88,9 +94,13 @@ class World(Record):
     def traits(self) -> Traits: ...
 
     @property
+    def has_expert(self) -> bool:
+        return isinstance(self.starts, FromFile) and self.starts.expert
+
+    @property
     def candidate_count(self) -> int:
-        expert = isinstance(self.starts, FromFile) and self.starts.expert
-        return expert + (self.candidates.count if self.candidates else self.traits.own_candidates)
+        drawn = self.candidates.count if self.candidates else self.traits.own_candidates
+        return drawn + self.has_expert
 
     @property
     def candidate_length(self) -> int:
@@ -118,6 +128,14 @@ class World(Record):
     def user_code(self) -> list[Reference]:
         chosen = self.candidates
         return self.simulator_code + ([chosen.function] if isinstance(chosen, Function) else [])
+
+    def with_rules_of(self, other: "World") -> Self:
+        """`other`, if that is this world as an earlier release recorded it, and otherwise this."""
+        return self
+
+    def episode_seeds(self, seeds: IntArray) -> IntArray:
+        """What the simulator is seeded with. Seeds that agree in it begin the same episode."""
+        return seeds
 
     def require_installed(self) -> None:
         """Say how to install its simulator, if that is missing."""

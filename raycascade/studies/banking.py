@@ -21,6 +21,7 @@ from raycascade.models.encoder_spec import Precision, Weights
 from raycascade.progress import track
 from raycascade.sims import AnyWorld
 from raycascade.sims.checker import require_exact
+from raycascade.sims.requests import continuing
 from raycascade.sims.world import World, simulator_of
 from raycascade.storage.files import Location, overlapped
 from raycascade.studies.reproduction import require_reproduced
@@ -42,6 +43,8 @@ def request_bank(
 ) -> BankSpec:
     """Fill in the open settings, from the bank already in `folder` if there is one."""
     old = existing_manifest(folder)
+    if old:
+        world = continuing(world, old.world, folder)
     if first_seed is None:
         first_seed = old.first_seed if old else secrets.randbits(62)
     if shard_size is None:

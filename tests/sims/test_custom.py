@@ -160,6 +160,8 @@ def test_a_manifest_cannot_have_just_anything_called(tmp_path):
     fields = small_bank(tmp_path / "bank", guests.Puck, 2).manifest.world.model_dump()
     touched = tmp_path / "touched"
     fields["environment"] |= {"target": "os:mkdir", "arguments": {"path": str(touched)}}
+    world = Custom.strictly(fields)
+    reference.trust(world.user_code)
     with pytest.raises(RaycascadeError, match="is not a simulator"):
-        Custom.strictly(fields).simulator()
+        world.simulator()
     assert not touched.exists()

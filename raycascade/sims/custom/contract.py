@@ -18,6 +18,7 @@ class Environment(Protocol):
     - `render()`, which gives (height, width, 3) in uint8;
     - `agent()`, which gives its position and its velocity;
     - `place(state)`, which begins an episode at a state, for starts from a file;
+    - `done`, which is true once a step has ended the episode. Later actions are dropped;
     - `discrete = True`, if actions are whole numbers;
     - `libraries`, the distributions whose versions a bank should record.
     """
@@ -29,9 +30,14 @@ class Environment(Protocol):
     def action_high(self) -> ArrayLike: ...
 
     def reset(self, seed: int) -> object:
-        """Begin an episode, forgetting everything about the last. Seeds have up to 63 bits."""
+        """Begin an episode, forgetting everything about the last. Seeds have up to 63 bits.
 
-    def step(self, action: FloatArray) -> object: ...
+        If it raises an error on large seeds, it is given their lowest 32 or 31 bits. The global
+        generators of Python, NumPy and torch are seeded for it.
+        """
+
+    def step(self, action: FloatArray) -> object:
+        """It may report an episode's end by returning what Gymnasium's or dm_env's step does."""
 
     def state(self) -> ArrayLike:
         """The numbers that models are shown and tasks score, always equally many."""

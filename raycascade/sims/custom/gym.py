@@ -65,10 +65,13 @@ class Gymnasium:
     def reset(self, seed: int) -> None:
         self._reset(seed, None)
 
-    def step(self, action: FloatArray) -> None:
-        if not self._over:
-            native = action.astype(self._space.dtype).reshape(self._space.shape or ())
-            self._seen, _, self._over, _, _ = self._env.step(native[()])
+    def step(self, action: FloatArray) -> tuple[Any, ...] | None:
+        if self._over:
+            return None
+        native = action.astype(self._space.dtype).reshape(self._space.shape or ())
+        result = self._env.step(native[()])
+        self._seen, _, self._over, _, _ = result
+        return result
 
     def state(self) -> Any:
         return self._flatten(self._seen)

@@ -1,52 +1,48 @@
 """A user's environment under the Simulator contract."""
 
-import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.contract import Simulator, Starts
-from raycascade.sims.custom.contract import REQUIRED_METHODS
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.sims.contract import EpisodeOver, Simulator, Starts
+from raycascade.sims.custom.episode import Episode
+from raycascade.usercode.reference import blamed
 
+if TYPE_CHECKING:
+    from raycascade.sims.custom.world import Custom
 
-def make_environment(reference: Reference) -> Any:
-    # A bank names its simulator, and must not be able to have just anything called.
-    kind = reference.load()
-    missing = [name for name in REQUIRED_METHODS if not callable(getattr(kind, name, None))]
-    if missing or not inspect.isclass(kind):
-        lack = f"it has no {missing[0]}()" if inspect.isclass(kind) else "it is not a class"
-        raise RaycascadeError(
-            f"{reference.target} is not a simulator: {lack}. A simulator is a class with reset(), "
-            "step() and state(). Name a Gymnasium environment as gym:ID."
-        )
-    with reference.at_home(), blamed(f"Creating {reference.target}"):
-        environment = kind(**reference.arguments)
-    if hasattr(environment, "save") != hasattr(environment, "restore"):
-        raise RaycascadeError(f"{reference.target} needs both save() and restore(), or neither.")
-    return environment
+_FIRST_SEED = np.int64(0)
+_TRIAL_STEPS, _SHOWN_NUMBERS = 64, 12
 
 
 class CustomSimulator(Simulator):
     """A checkpoint is a seed or, for `place`, a state."""
 
-    def __init__(self, reference: Reference, *, restoring: bool) -> None:
-        self._name, self._environment = reference.name, make_environment(reference)
+    def __init__(self, world: "Custom", *, restoring: bool) -> None:
+        self._world, self._name = world, world.environment.name
+        self._episode = Episode(world.environment, stops_at_end=world.stop_at_episode_end)
+        self._environment = self._episode.environment
         self._restoring = restoring and hasattr(self._environment, "save")
         self.libraries = tuple(getattr(self._environment, "libraries", ()))
+        self._aim_camera(rendering=False)
 
     def checkpoint(self, seeds: IntArray) -> Starts:
-        return self._starts(seeds)
+        return self._starts(self._world.episode_seeds(seeds), None)
 
     def place(self, states: FloatArray) -> Starts:
         self._require("place")
-        return self._starts(states)
+        return self._starts(states, None)
+
+    def advance(self, starts: Starts, actions: FloatArray) -> Starts:
+        return self._starts(starts.checkpoints, starts.whole(actions[:, None])[:, 0])
 
     def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
-        return self._stacked(self._after_each(starts, actions, self._state), actions.shape[:2])
+        states = self._after_each(starts, actions, self._episode.state)
+        return self._stacked(states, actions.shape[:2])
 
     def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
         self._require("agent")
@@ -58,53 +54,88 @@ class CustomSimulator(Simulator):
 
     def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
         self._require("render")
-        return self._after_each(starts, actions, self._frame)
+        self._aim_camera(rendering=True)
+        for row in range(len(actions)):
+            yield from self._after_each(starts.part([row]), actions[[row]], self._frame)
 
     def _require(self, method: str) -> None:
         if not hasattr(self._environment, method):
             raise RaycascadeError(f"The simulator {self._name} has no {method}().")
 
-    def _starts(self, checkpoints: FloatArray | IntArray) -> Starts:
-        states = []
-        for checkpoint in checkpoints:
-            with self._blamed(checkpoint):
-                self._begin(checkpoint, ())
-                states.append(self._state())
-        return Starts(self._stacked(iter(states), (len(states),)), checkpoints)
+    def _aim_camera(self, *, rendering: bool) -> None:
+        """Gymnasium aims a MuJoCo camera at the first state that it draws, so that is seed 0's.
 
-    def _after_each(self, starts: Starts, actions: FloatArray, read: Callable[[], Any]) -> Any:
-        environment = self._environment
-        histories = [()] * len(actions) if starts.history is None else starts.history
-        for checkpoint, history, sequences in zip(
-            starts.checkpoints, histories, actions, strict=True
-        ):
+        An environment whose observation is a picture draws in its reset.
+        """
+
+        def draw() -> None:
+            self._episode.begin(_FIRST_SEED)
+            if rendering:
+                self._environment.render()
+
+        if any(renderer.viewer is None for renderer in self._episode.renderers):
+            with self._blamed(_FIRST_SEED):
+                self._episode.run(draw)
+
+    def _starts(self, checkpoints: FloatArray | IntArray, history: FloatArray | None) -> Starts:
+        def reach(row: int) -> tuple[FloatArray, bool]:
+            with self._blamed(checkpoints[row]):
+                self._begin(checkpoints[row], () if history is None else history[row])
+                state = self._episode.state()
+                if history is not None and self._episode.ended is None:
+                    return state, self._has_frozen(checkpoints[row])
+                return state, bool(self._episode.ended)
+
+        reached = self._episode.run(lambda: [reach(row) for row in range(len(checkpoints))])
+        states = self._stacked([state for state, _ in reached], (len(reached),))
+        return Starts(states, checkpoints, history, np.array([ended for _, ended in reached]))
+
+    def _has_frozen(self, checkpoint: Any) -> bool:
+        """An episode that reports no end is over once actions have lost their effect."""
+        if not self._world.stop_at_episode_end or self._episode.responds_to(self._trial_actions):
+            return False
+        self._episode.begin(checkpoint)
+        return self._episode.responds_to(self._trial_actions)
+
+    @cached_property
+    def _trial_actions(self) -> FloatArray:
+        low, high = self._world.action_low, self._world.action_high
+        actions = np.random.default_rng(0).uniform(low, high, (_TRIAL_STEPS, len(low)))
+        return actions.round() if self._world.discrete else actions
+
+    def _after_each(
+        self, starts: Starts, actions: FloatArray, read: Callable[[], Any]
+    ) -> list[Any]:
+        def from_start(row: int) -> Iterator[Any]:
+            checkpoint = starts.checkpoints[row]
+            history = () if starts.history is None else starts.history[row]
             with self._blamed(checkpoint):
-                results = []
-                if self._restoring:
-                    self._begin(checkpoint, history)
-                    saved = environment.save()
-                for sequence in sequences:
-                    if self._restoring:
-                        environment.restore(saved)
-                    else:
-                        self._begin(checkpoint, history)
-                    self._play(sequence)
-                    results.append(read())
-            yield from results
+                go_to_start = self._way_to(checkpoint, history)
+                for sequence in actions[row]:
+                    go_to_start()
+                    self._episode.play(sequence)
+                    if self._episode.restarted:
+                        break
+                    yield read()
+            if self._episode.restarted:
+                raise EpisodeOver(
+                    f"The simulator {self._name}, on {_described(checkpoint)}, began a new episode "
+                    "within a step, so the old one's last state is lost. Let the step set `done` "
+                    "and leave the reset to its caller, or shorten the history and the candidates."
+                )
+
+        rows = range(len(actions))
+        return self._episode.run(lambda: [result for row in rows for result in from_start(row)])
+
+    def _way_to(self, checkpoint: Any, history: Any) -> Callable[[], None]:
+        if not self._restoring:
+            return partial(self._begin, checkpoint, history)
+        self._begin(checkpoint, history)
+        return partial(self._episode.restore, self._episode.save())
 
     def _begin(self, checkpoint: Any, history: Any) -> None:
-        if checkpoint.ndim:
-            self._environment.place(checkpoint.copy())
-        else:
-            self._environment.reset(int(checkpoint))
-        self._play(history)
-
-    def _play(self, actions: Any) -> None:
-        for action in np.array(actions):  # A copy, which the environment may change.
-            self._environment.step(action)
-
-    def _state(self) -> FloatArray:
-        return np.array(self._environment.state(), np.float64).ravel()
+        self._episode.begin(checkpoint)
+        self._episode.play(history)
 
     def _frame(self) -> Images:
         frame = np.array(self._environment.render())
@@ -114,12 +145,18 @@ class CustomSimulator(Simulator):
             )
         return frame
 
-    def _stacked(self, results: Iterator[FloatArray], shape: tuple[int, ...]) -> FloatArray:
-        every = list(results)
-        if len(sizes := sorted({result.size for result in every})) > 1:
+    def _stacked(self, results: list[FloatArray], shape: tuple[int, ...]) -> FloatArray:
+        if len(sizes := sorted({result.size for result in results})) > 1:
             raise RaycascadeError(f"{self._name} gave {sizes[0]} numbers, and then {sizes[1]}.")
-        return np.reshape(every, (*shape, *every[0].shape))
+        return np.reshape(results, (*shape, *results[0].shape))
 
     def _blamed(self, checkpoint: Any) -> Any:
-        start = f"the state {checkpoint.tolist()}" if checkpoint.ndim else f"seed {checkpoint}"
-        return blamed(f"The simulator {self._name}, on {start},")
+        return blamed(f"The simulator {self._name}, on {_described(checkpoint)},")
+
+
+def _described(checkpoint: Any) -> str:
+    if not checkpoint.ndim:
+        return f"seed {checkpoint}"
+    if len(checkpoint) <= _SHOWN_NUMBERS:
+        return f"the state {checkpoint.tolist()}"
+    return f"a state that begins {checkpoint[:_SHOWN_NUMBERS].tolist()}"

@@ -1,27 +1,38 @@
 """The specification of a user's simulator. Reading a bank made from it runs none of its code."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from raycascade.arrays import FloatArray
+from raycascade.arrays import FloatArray, IntArray
+from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.custom.simulator import CustomSimulator
 from raycascade.sims.tasks import Task, listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
 from raycascade.usercode.reference import Reference
 
+MAX_STATE_SIZE = 4_000_000
+# Above this size, storing a state is work too. Smaller ones keep the shard sizes that runs record.
+_LARGE_STATE, _VALUES_PER_WORK = 100_000, 8_000
+LATER_RULES = {"seed_bits", "stop_at_episode_end"}
+"""Fields that the first release did not have."""
+
 
 class Custom(World):
     name: Literal["custom"] = "custom"
     environment: Reference
-    state_size: int = Field(ge=1, le=100_000)
+    state_size: int = Field(ge=1, le=MAX_STATE_SIZE)
     action_low: tuple[float, ...] = Field(min_length=1)
     action_high: tuple[float, ...] = Field(min_length=1)
     discrete: bool
     renders: bool
     has_agent: bool
+    seed_bits: Literal[31, 32] | None = unless_set(None)
+    """For an environment that refuses larger seeds: it is given so many of a seed's lowest bits."""
+    stop_at_episode_end: bool = unless_set(False)
+    """Whether an episode's end is heeded. It is unset only in banks and seals from before that."""
 
     @property
     def traits(self) -> Traits:
@@ -43,17 +54,29 @@ class Custom(World):
 
     @property
     def work(self) -> float:
-        return 2 * super().work  # Its speed is unknown, and a shard must finish in time.
+        stepping = 2 * super().work  # Its speed is unknown, and a shard must finish in time.
+        if self.state_size <= _LARGE_STATE:
+            return stepping
+        return max(stepping, self.candidate_count * self.state_size / _VALUES_PER_WORK)
 
     @property
     def simulator_code(self) -> list[Reference]:
         return [self.environment]
 
+    def with_rules_of(self, other: World) -> Self:
+        if not isinstance(other, Custom) or other.stop_at_episode_end:
+            return self
+        older = self.model_copy(update={name: getattr(other, name) for name in LATER_RULES})
+        return older if older == other else self
+
+    def episode_seeds(self, seeds: IntArray) -> IntArray:
+        return seeds % 2**self.seed_bits if self.seed_bits else seeds
+
     def simulator(self) -> Simulator:
-        return CustomSimulator(self.environment, restoring=True)
+        return CustomSimulator(self, restoring=True)
 
     def witness(self) -> Simulator:
-        return CustomSimulator(self.environment, restoring=False)
+        return CustomSimulator(self, restoring=False)
 
     def tasks(self) -> Tasks:
         """The distance to each state's goal, or with no goals, to the zero state."""

@@ -71,6 +71,7 @@ class PushT(World):
     def traits(self) -> Traits:
         low, high, typical = ((value, value) for value in ACTION_RANGES[self.control])
         limit = "The PushT crop is centred on the true block position"
+        pusher = (0, 1) if self.control == "absolute" else ()
         if self.control == "absolute":
             centre = "the candidates lie around" if self.candidates else "the first candidate is"
             limit += f", and {centre} that position"
@@ -80,10 +81,11 @@ class PushT(World):
             regime=(),
             state_size=5,
             consequence_size=5 if self.goals else 3,
-            actions=ActionSpace(self.control, low, high, typical, self.hold),
+            actions=ActionSpace(self.control, low, high, typical, self.hold, origin=pusher),
             own_candidates=len(self.offsets) if self.control == "absolute" else 0,
             limit=f"{limit}: the models get that much simulator state through their inputs.",
             angles=(2,),
+            state_angles=(4,),
         )
 
     @property
