@@ -10,7 +10,9 @@ from raycascade.banks import bank
 from raycascade.banks.manifest import Encode
 from raycascade.banks.writer import existing_manifest
 from raycascade.errors import RaycascadeError
+from raycascade.evaluation.expert_form import expert_warnings
 from raycascade.models.encoder_spec import DINOV2, Precision, load_weights
+from raycascade.progress import say
 from raycascade.sims.contract import Tasks
 from raycascade.sims.frames import Filter
 from raycascade.sims.requests import make_world
@@ -185,4 +187,6 @@ def build_bank(
     built = Bank(folder)
     if old and old.complete:
         built.require_intact()
+    for warning in expert_warnings(built):
+        say(warning)
     return built

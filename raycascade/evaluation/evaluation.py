@@ -15,11 +15,13 @@ from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.baselines import Baselines
 from raycascade.evaluation.exchange import Brought
+from raycascade.evaluation.expert_form import expert_warnings
 from raycascade.evaluation.live import run_live
 from raycascade.evaluation.measures import measure, state_table, summarise
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.runs import SealedPolicy
 from raycascade.models.live.contract import ModelSpec
+from raycascade.progress import say
 from raycascade.records import FORMAT_VERSION, Document, Record, Seed, Sha256
 from raycascade.sims.contract import Tasks
 from raycascade.software import software
@@ -99,6 +101,9 @@ def evaluate_models(
     folder: Location,
 ) -> dict[str, Any]:
     manifest, world = bank.manifest, bank.manifest.world
+    warnings = expert_warnings(bank)
+    for warning in warnings:
+        say(warning)
     # First whatever is quick to fail: files, and the tasks' own code.
     brought = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
     baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS))
@@ -120,5 +125,5 @@ def evaluate_models(
         ),
         "trained_on": [each.manifest.outcome_digest for each in trained_on],
         "software": software(),
-        "limits": [*LIMITS, world.traits.limit],
+        "limits": [*warnings, *LIMITS, world.traits.limit],
     }
