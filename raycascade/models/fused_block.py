@@ -7,10 +7,12 @@ from torch import Tensor, nn
 _onednn = torch.ops.mkldnn
 
 
-def can_fuse(dtype: torch.dtype) -> bool:
-    return torch.backends.mkldnn.is_available() and (
-        dtype == torch.float32 or _onednn._is_mkldnn_bf16_supported()
-    )
+def fusing_pays(dtype: torch.dtype) -> bool:
+    if not torch.backends.mkldnn.is_available():
+        return False
+    if dtype == torch.float32:  # With AVX2 alone, timm's own block is a fifth faster.
+        return torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return _onednn._is_mkldnn_bf16_supported()
 
 
 class _PackedLinear:

@@ -14,7 +14,7 @@ from torchvision.transforms.v2.functional import resize
 from raycascade.arrays import FloatArray, Images
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import DINOV2, EncoderSpec
-from raycascade.models.fused_block import FusedBlock, can_fuse
+from raycascade.models.fused_block import FusedBlock, fusing_pays
 from raycascade.models.inference import run_in_fixed_batches
 
 
@@ -41,7 +41,7 @@ class TimmEncoder:
         except RuntimeError as error:
             problem = " ".join(str(error).split())[:200]
             raise RaycascadeError(f"The weights do not fit {spec.name}: {problem}") from None
-        if spec.name == DINOV2 and device == "cpu" and can_fuse(self._dtype):
+        if spec.name == DINOV2 and device == "cpu" and fusing_pays(self._dtype):
             tokens = model.pos_embed.shape[1]
             model.blocks = nn.Sequential(
                 *(FusedBlock(block, self._dtype, tokens) for block in model.blocks)

@@ -52,8 +52,8 @@ def test_features_match_timm(weights, views, reference, monkeypatch, precision, 
         monkeypatch.setattr(encoder, "is_compiled", lambda *_: False)
     elif not encoder.is_compiled(weights.spec(precision), "cpu"):
         pytest.skip("needs AVX-512 bfloat16")
-    if way == "plain":
-        monkeypatch.setattr(timm_encoder, "can_fuse", lambda _: False)
+    if precision == "float32":
+        monkeypatch.setattr(timm_encoder, "fusing_pays", lambda _: way == "fused")
     features = make(weights, precision)(views)
     assert (features.shape, features.dtype) == ((6, 16, 384), np.float32)
     # Against the differences between frames, since all frames are mostly alike.
