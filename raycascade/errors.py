@@ -1,6 +1,7 @@
 """The error that the command line shows without a traceback."""
 
 RESUMABLE = "Finished work is kept, and the same command resumes it."
+EVAL_RESUMABLE = "Outputs that are finished stay in --out, and --resume reuses them."
 
 
 class RaycascadeError(Exception):

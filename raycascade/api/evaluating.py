@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, Unpack
 
 from raycascade.api.banks import Bank, TaskList
 from raycascade.api.sessions import Place, Resources, cluster_for, location
-from raycascade.errors import RaycascadeError
+from raycascade.errors import EVAL_RESUMABLE, RESUMABLE, RaycascadeError
 from raycascade.evaluation.evaluation import (
     Contestant,
     Resampling,
@@ -59,7 +59,8 @@ def evaluate(
     plan = Resampling.parse({"draws": draws, "level": level, "seed": seed}, "Cannot evaluate")
     training, chosen = [_opened(each) for each in _many(trained_on)], opened.tasks(tasks)
     require_sound(opened, specs, training, plan)
-    with open_folder(None if out is None else location(out), opened) as folder:
+    place = None if out is None else location(out)
+    with _advising_resume(), open_folder(place, opened) as folder:
         if not resume:
             for spec in specs:
                 discard_outputs(folder, spec.label)
@@ -73,6 +74,16 @@ def evaluate(
 
             write_evaluation(folder, result)
     return result
+
+
+@contextmanager
+def _advising_resume() -> Iterator[None]:
+    """The engine's advice, to repeat the command, would here score every model anew."""
+    try:
+        yield
+    except RaycascadeError as error:
+        error.args = (str(error).replace(RESUMABLE, EVAL_RESUMABLE),)
+        raise
 
 
 def _many(given: Any) -> Sequence[Any]:

@@ -14,7 +14,7 @@ from raycascade.cli.jobs import fetch, submit
 from raycascade.cli.occlusion import occlusion
 from raycascade.cli.results import replay, report
 from raycascade.cli.study import audit, preset, run, stage
-from raycascade.errors import RaycascadeError
+from raycascade.errors import EVAL_RESUMABLE, RESUMABLE, RaycascadeError
 
 
 class _Commands(click.Group):
@@ -34,7 +34,8 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror}.") from None
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. The same command resumes the work.", err=True)
+            advice = EVAL_RESUMABLE if ctx.invoked_subcommand == "eval" else RESUMABLE
+            click.echo(f"\nInterrupted. {advice}", err=True)
             ctx.exit(130)
 
 

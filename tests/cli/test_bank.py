@@ -11,6 +11,7 @@ from PIL import Image
 from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
+from raycascade.errors import RESUMABLE
 from raycascade.studies import banking
 from tests.support import (
     COMMAND,
@@ -94,7 +95,7 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
         stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (130, "")
     wait_until(lambda: not any(map(is_running, family)), seconds=20)
-    assert stderr.split("\n")[-2] == "Interrupted. The same command resumes the work."
+    assert stderr.split("\n")[-2] == f"Interrupted. {RESUMABLE}"
     assert "Traceback" not in stderr
     first_seed, early = read(out / "manifest.json")["first_seed"], sorted(shards().items())[:2]
     shown = json.loads(invoke("bank", "show", out, "--json").stdout)

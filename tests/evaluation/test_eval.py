@@ -104,7 +104,7 @@ def test_a_resume_remakes_only_missing_and_damaged_shards(bank, tmp_path):
     lost.unlink()
     flip_a_bit(damaged)
     times = [path.stat().st_mtime_ns for path in kept]
-    again = raycascade.evaluate(bank, [f"{GLIDER},drag=0.5"], out=tmp_path)
+    again = raycascade.evaluate(bank, [f"{GLIDER},drag=0.5"], out=tmp_path, resume=True)
     assert again["models"]["Glider"]["minus"] == first["models"]["Glider"]["minus"]
     assert times == [path.stat().st_mtime_ns for path in kept]
     assert len(kept) == 4
@@ -172,6 +172,7 @@ def test_a_crash_names_the_model_and_the_seed(bank, monkeypatch):
     message = refusal("eval", bank.folder, "--model", "tests.guests:Faulty,fault=crash,seed=90")
     assert "The model 'Faulty' died" in message
     assert "on seed 90" in message
+    assert message.endswith("--resume reuses them.\n")
 
 
 def test_actors_that_disagree_are_refused(bank):
