@@ -22,6 +22,7 @@ from raycascade import RaycascadeError
 from raycascade.adapters import DinoWM, StableWorldModel
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.live.trial import Worker
+from raycascade.usercode.inspection import code_sha256
 from tests.guests import small_bank
 
 STATES = CANDIDATES = 3
@@ -202,3 +203,14 @@ def test_statistics_are_required_and_other_banks_are_refused(bank, tmp_path):
         ours(small_bank(tmp_path, "pusht", 2), StableWorldModel(make_lewm(), **ACTION))
     with pytest.raises(RaycascadeError, match="25 actions, not 3 steps of 5"):
         ours(bank, DinoWM(DinoLike(), horizon=3, **ACTION, **PROPRIO))
+
+
+@pytest.mark.parametrize(
+    ("adapter", "released"),
+    [
+        (DinoWM, "2f0fdf8bc40be239667e7ddb3e72c9d6b9915e0b2a908f327413509274a53058"),
+        (StableWorldModel, "970bba6cbfb0c8b0d776274f5d6d2dd1a52cb54923a76067ef14738dbbc8341f"),
+    ],
+)
+def test_an_adapter_keeps_the_hash_that_released_seals_hold(adapter, released):
+    assert code_sha256([object.__new__(adapter)], "named", []) == released

@@ -215,3 +215,28 @@ def test_latency_leaves_out_rendering(bank, monkeypatch):
 def test_a_bank_that_does_not_fit_is_refused(bank, needs, message):
     with pytest.raises(RaycascadeError, match=f"the bank does not fit: .*{message}"):
         hosted(bank, type("Picky", (Glider,), {"needs": needs}))
+
+
+class Compiled:
+    def __init__(self, when, whole):
+        layers = [torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.Linear(8, 4)]
+        self.network, self.whole = torch.nn.Sequential(*layers), whole
+        self.call = self.compile() if when == "at once" else self.network
+        self.is_due = when == "at the first call"
+
+    def compile(self):
+        return torch.compile(self.network, backend="aot_eager", fullgraph=self.whole)
+
+    def predict(self, query):
+        if self.is_due:
+            self.call, self.is_due = self.compile(), False
+        return self.call(torch.tensor(query.actions).flatten(2).float())
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("when", ["at once", "at the first call"])
+@pytest.mark.filterwarnings("ignore:Using `torch.compile")
+def test_a_compiled_network_answers_as_the_plain_one(bank, when, whole):
+    plain, compiled = (hosted(bank, Compiled, when=w, whole=whole) for w in ("never", when))
+    assert compiled.examine().weights_sha256 == plain.examine().weights_sha256
+    assert outputs(bank, compiled) == pytest.approx(outputs(bank, plain), abs=1e-6)

@@ -98,7 +98,8 @@ class Guest:
 
         def meet(module: Any, _: object) -> None:
             if not sys.modules["torch"].compiler.is_compiling():
-                met[id(module)] = module
+                network = getattr(module, "_orig_mod", module)  # Inside torch.compile's wrapper.
+                met[id(network)] = network
                 module.eval()
 
         def call() -> None:
