@@ -12,13 +12,14 @@ from tools.testbed.store import BUCKET, MINIO, S3Server
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_settings():
-    """Tests never join a developer's cluster, nor ask a metadata address for credentials."""
+def _own_settings(tmp_path_factory):
+    """Tests use no cluster or trusted code of a developer's, and ask no metadata address."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         patch.delenv("RAY_ADDRESS", raising=False)
         patch.delenv("RAY_API_SERVER_ADDRESS", raising=False)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         patch.setenv("GCE_METADATA_ROOT", "127.0.0.1:9")

@@ -71,6 +71,8 @@ def as_new_process(monkeypatch):
     monkeypatch.setattr(reference, "_sources", {})
     monkeypatch.setattr(reference, "_trusted", set())
     simulator_of.cache_clear()
+    for name in [name for name in sys.modules if name.startswith("raycascade_user_")]:
+        monkeypatch.delitem(sys.modules, name)
 
 
 def as_new_user(monkeypatch, home):

@@ -65,6 +65,10 @@ class RemotePath:
     def name(self) -> str:
         return self.key.name
 
+    @property
+    def parent(self) -> "RemotePath":
+        return RemotePath(self.store, self.key.parent)
+
     def with_suffix(self, suffix: str) -> "RemotePath":
         return RemotePath(self.store, self.key.with_suffix(suffix))
 

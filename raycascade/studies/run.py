@@ -21,7 +21,7 @@ class Run(BaseRun[Seal]):
 
 def run_of(file: Location, seal: Seal) -> Run | None:
     """The run that made this seal, if `file` lies in its folder of seals."""
-    folder = file.resolve().parent.parent  # type: ignore[union-attr]
+    folder = file.resolve().parent.parent
     if not (folder / RUN_NAME).is_file():
         return None
     run = Run(folder)
