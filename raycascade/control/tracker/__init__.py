@@ -1,5 +1,5 @@
-"""A world model with an explicit state, fitted to pixels and actions alone.
+"""Hand-written physics, whose 13 numbers are fitted to pixels and actions.
 
 It assumes two single-coloured objects on a still background, rows that may hide them, and a ball
-that flies straight between mirrors. Every colour, shape, speed and position is learned.
+that flies straight between mirrors. For that flight it calls the simulator's own functions.
 """

@@ -1,4 +1,4 @@
-"""The learned dynamics, and a Kalman filter that coasts on them while the ball is hidden."""
+"""Hand-written laws of motion, and a Kalman filter that predicts the hidden ball by them."""
 
 import math
 
