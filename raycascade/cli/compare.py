@@ -34,8 +34,18 @@ class _ListAfterPair(click.Command):
     multiple=True,
     help="The unit that is resampled, such as a state. Repeat it if several columns name one.",
 )
-@click.option("--arm", metavar="COL", required=True, help="What is compared, such as a model.")
-@click.option("--value", metavar="COL", required=True, help="The measured number.")
+@click.option(
+    "--arm",
+    metavar="COL",
+    multiple=True,
+    help="What is compared, such as a model. With --wide, repeat it for each arm's column.",
+)
+@click.option("--value", metavar="COL", help="The measured number, or True and False.")
+@click.option(
+    "--wide",
+    is_flag=True,
+    help="The table has a column for each arm. Without --arm, all that have no other role.",
+)
 @click.option("--baseline", metavar="NAME", required=True, help="The arm to subtract.")
 @click.option(
     "--pair",
@@ -60,7 +70,7 @@ def compare(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Compare your own results with a baseline. TABLE is long-form CSV or Parquet."""
+    """Compare your own results with a baseline. TABLE is CSV or Parquet."""
     from raycascade.progress import tracked
     from raycascade.stats.bootstrap import in_threads
     from raycascade.stats.comparison import compare as compare_table

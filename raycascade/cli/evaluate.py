@@ -52,7 +52,7 @@ def evaluate(
 ) -> None:
     """Measure your own models by their decisions on BANK."""
     from raycascade.api import evaluating
-    from raycascade.report import evaluation
+    from raycascade.report import evaluation, evaluation_findings
     from raycascade.report.terminal import print_lines, print_table
 
     result = evaluating.evaluate(bank, models, out=out, **settings, **request)
@@ -62,7 +62,7 @@ def evaluate(
     for table in evaluation.main_tables(result).values():
         print_table(table)
     where = f"Report: {out / 'report.html'}" if out else "Give --out DIR for the full report."
-    print_lines(["", *evaluation.findings(result), "", where])
+    print_lines(["", *evaluation_findings.findings(result), "", where])
 
 
 @click.command()

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate, take
+from raycascade.evaluation.episodes import Episodes
 from raycascade.models.dense import standardisation
 from raycascade.routing.blind import in_context
 from raycascade.routing.ledger import regret
@@ -22,28 +23,31 @@ def outcome_losses(world: World, tasks: Tasks, rows: Arrays) -> FloatArray:
 
 
 class Baselines:
-    def __init__(self, world: World, tasks: Tasks, shards: Iterable[Arrays]) -> None:
+    def __init__(
+        self, world: World, tasks: Tasks, shards: Iterable[Arrays], episodes: Episodes
+    ) -> None:
         wanted = max(FEWEST_STATES, TRAINING_ROLLOUTS // world.candidate_count)
+        training_seeds = episodes.representative_seeds(wanted)
         self.best_constant = np.zeros((len(tasks), world.candidate_count))
         """The bank's own totals: for each task, the candidate that was best in hindsight."""
         sample = []
         for rows in shards:
             self.best_constant += outcome_losses(world, tasks, rows).sum(axis=0)
-            if wanted > 0:
-                sample.append(take(rows, slice(wanted)))
-                wanted -= len(rows["seed"])
-        self.actions_only = ActionsOnly(world, tasks, concatenate(sample))
+            if rows["seed"][0] <= training_seeds[-1]:
+                sample.append(take(rows, np.isin(rows["seed"], training_seeds)))
+        self.actions_only = ActionsOnly(world, tasks, concatenate(sample), episodes)
 
 
 class ActionsOnly:
     """Ridge regression on random ReLU features of a state's candidates, and nothing else.
 
-    Each state is predicted by a fit that left its fold out. One fit gives losses, and another
-    consequences, which can be compared with a goal. Each task takes the one that decides better.
+    Each state is predicted by a fit that left its fold out, and so its whole episode. One fit gives
+    losses, and another consequences, which can be compared with a goal. Each task takes the one
+    that decides better.
     """
 
-    def __init__(self, world: World, tasks: Tasks, rows: Arrays) -> None:
-        self._world, self._tasks = world, tasks
+    def __init__(self, world: World, tasks: Tasks, rows: Arrays, episodes: Episodes) -> None:
+        self._world, self._tasks, self._episodes = world, tasks, episodes
         inputs = self._inputs(rows)
         self._centre, self._scale = standardisation(inputs.reshape(-1, size := inputs.shape[-1]))
         rng = np.random.default_rng(0)
@@ -58,9 +62,7 @@ class ActionsOnly:
         consequences = world.consequences(rows["state"], rows["outcomes"])
         losses = tasks.at(rows).losses(consequences)
         centred = (losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)
-        self._fits = _cross_fits(
-            self._features(rows), [centred, consequences], rows["seed"] % FOLDS
-        )
+        self._fits = _cross_fits(self._features(rows), [centred, consequences], self._folds(rows))
         direct, indirect = (regret(each, losses).mean(axis=0) for each in self._both(rows))
         self._direct = direct <= indirect
 
@@ -68,12 +70,15 @@ class ActionsOnly:
         return np.where(self._direct[:, None], *self._both(rows))
 
     def _both(self, rows: Arrays) -> tuple[FloatArray, FloatArray]:
-        features, folds = self._features(rows), rows["seed"] % FOLDS
+        features, folds = self._features(rows), self._folds(rows)
         predicted = np.empty((*features.shape[:2], self._fits.shape[-1]))
         for fold, fit in enumerate(self._fits):
             predicted[folds == fold] = np.tensordot(features[folds == fold], fit, 1)
         losses, consequences = np.dsplit(predicted, [len(self._tasks)])
         return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
+
+    def _folds(self, rows: Arrays) -> IntArray:
+        return self._episodes.folds(rows["seed"], FOLDS)
 
     def _inputs(self, rows: Arrays) -> FloatArray:
         return in_context(self._world.action_inputs(rows["state"], rows["actions"]))

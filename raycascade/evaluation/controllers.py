@@ -11,6 +11,7 @@ from raycascade.control.visits import strongest
 from raycascade.errors import RaycascadeError
 from raycascade.progress import track
 from raycascade.sims.occlusion.geometry import Band
+from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
 from raycascade.studies.occlusion.agents import Agents, play_on
 from raycascade.studies.occlusion.analysis import (
     comparisons,
@@ -86,6 +87,7 @@ def evaluate_controllers(
         "episodes": len(seeds),
         "first_seed": seeds.start,
         "band": list(band),
+        METHOD_KEY: ADAPTIVE,
         "draws": DRAWS,
         "level": LEVEL,
         "policies": scores.policies([*PRIVILEGED, *(n for n in own if own[n].privileged)]),

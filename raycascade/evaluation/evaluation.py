@@ -14,12 +14,16 @@ from raycascade.banks.shards import PHYSICAL_COLUMNS, to_parquet
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.baselines import Baselines
+from raycascade.evaluation.entrant import Entrant
+from raycascade.evaluation.episodes import Episodes
 from raycascade.evaluation.exchange import Brought
 from raycascade.evaluation.expert_form import expert_warnings
+from raycascade.evaluation.inference import summarise
 from raycascade.evaluation.live import run_live
-from raycascade.evaluation.measures import measure, state_table, summarise
+from raycascade.evaluation.measures import measure, state_table
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.runs import SealedPolicy
+from raycascade.evaluation.units import require_right_units
 from raycascade.models.live.contract import ModelSpec
 from raycascade.progress import say
 from raycascade.records import FORMAT_VERSION, Document, Record, Seed, Sha256
@@ -32,8 +36,9 @@ EVALUATION_NAME = "eval.json"
 Contestant = ModelSpec | Brought | SealedPolicy
 MAX_MODELS = 100
 LIMITS = (
-    "Intervals resample whole states, and are conditional on these tasks and checkpoints. They are "
-    "not adjusted for the number of comparisons.",
+    "Intervals count whole episodes, and are conditional on these tasks. A model's describe its "
+    "checkpoint, and only a method's count the spread of checkpoints. Each holds by itself; "
+    "verdicts are adjusted for the number of comparisons.",
     "Regret is relative to the best candidate, in a simulator. It says nothing about closed-loop "
     "control or robots.",
     "Latency is the median of calls on one state, one task and all its candidates, on one thread. "
@@ -87,6 +92,7 @@ def require_sound(
         raise RaycascadeError(f"{bank.folder} has one state, and an interval needs more.")
     if plan.draws < (least := fewest_draws(plan.level, 1)):
         raise RaycascadeError(f"A level of {plan.level} needs {least:,} draws or more.")
+    Episodes.of(bank).require_several(bank.folder)
     for training in trained_on:
         require_apart(bank, training)
 
@@ -106,17 +112,25 @@ def evaluate_models(
         say(warning)
     # First whatever is quick to fail: files, and the tasks' own code.
     brought = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
-    baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS))
-    entrants = [
-        run_live(cluster, bank, m, tasks, folder) if isinstance(m, ModelSpec) else brought[m.label]
-        for m in models
-    ]
-    states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), entrants, baselines)
+    require_right_units(bank, brought.values())
+    episodes = Episodes.of(bank)
+    baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS), episodes)
+
+    def entrant_of(model: Contestant) -> Entrant:
+        if not isinstance(model, ModelSpec):
+            return brought[model.label]
+        entrant = run_live(cluster, bank, model, tasks, folder)
+        require_right_units(bank, [entrant])
+        return entrant
+
+    entrants = [entrant_of(model) for model in models]
+    states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), entrants, baselines, episodes)
     write_atomically(folder / "states.parquet", to_parquet(state_table(states)))
     return {
         "format_version": FORMAT_VERSION,
         **summarise(states, entrants, plan.draws, plan.level, plan.seed),
         "states": manifest.states,
+        "clusters": len(episodes),
         "candidates": world.candidate_count,
         "tasks": list(tasks.names),
         **plan.model_dump(),

@@ -115,7 +115,7 @@ def breakdown_table(audit: Result) -> Table:
         yield from ((f"pair {seed}", part) for seed, part in comparison["pairs"].items())
         yield from ((f"{group} tasks", part) for group, part in comparison["groups"].items())
         yield "regret alone", comparison["regret"]
-        yield "pairs resampled too (a sensitivity)", comparison["crossed"]
+        yield "pairs counted too (a sensitivity)", comparison["crossed"]
         if "p90" in comparison:
             yield "p90 latency (a sensitivity)", comparison["p90"]
 

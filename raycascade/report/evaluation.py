@@ -1,4 +1,4 @@
-"""An evaluation as tables, and as sentences made from its numbers."""
+"""An evaluation as tables."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,6 @@ from raycascade.report.tables import (
     interval_cells,
     interval_columns,
 )
-from raycascade.report.verdict import direction, listed
 
 KINDS = {
     "models": "{}",
@@ -35,8 +34,11 @@ def _regret_table(result: Result) -> Table:
         return ", ".join(marks.get(name, name) for name in row.get("inputs", ()))
 
     regret = interval_columns(result["level"], "regret", LEVEL)
+    states = f"{result['states']:,} states"
+    if result["clusters"] < result["states"]:
+        states += f" in {result['clusters']:,} episodes"
     return Table(
-        f"{result['states']:,} states, {result['candidates']:,} candidates, "
+        f"{states}, {result['candidates']:,} candidates, "
         f"{len(result['tasks']):,} task{'s' * (len(result['tasks']) > 1)}",
         {"model": TEXT, **regret, "top-1": SHARE, "latency_ms": MS, "reads": TEXT},
         [
@@ -82,7 +84,7 @@ def _method_table(result: Result) -> Table:
     regret = interval_columns(result["level"], "mean regret", LEVEL)
     spread = dict.fromkeys(("lowest", "highest", "deviation"), LEVEL)
     return Table(
-        "Methods: the interval is over states, and the spread over checkpoints",
+        "Methods: the interval counts both states and checkpoints, and needs two or more",
         {"method": TEXT, "checkpoints": "d", **regret, **spread},
         [row(*method) for method in result["methods"].items()],
     )
@@ -92,9 +94,14 @@ def difference_table(result: Result, kind: str) -> Table:
     order = list(result[kind])
     return Table(
         f"Paired differences in regret between {kind}",
-        {kind[:-1]: TEXT, "minus": TEXT, **interval_columns(result["level"], "difference")},
+        {
+            kind[:-1]: TEXT,
+            "minus": TEXT,
+            **interval_columns(result["level"], "difference"),
+            "verdict": TEXT,
+        },
         [
-            (label, KINDS[other].format(name), *interval_cells(difference))
+            (label, KINDS[other].format(name), *interval_cells(difference), difference["verdict"])
             for label, row in result[kind].items()
             for other, differences in row["minus"].items()
             for name, difference in differences.items()
@@ -115,49 +122,3 @@ def all_tables(result: Result) -> dict[str, Table]:
     kinds = [kind for kind in ("models", "methods") if result[kind]]
     differences = {f"{kind[:-1]}-differences": difference_table(result, kind) for kind in kinds}
     return main_tables(result) | {"groups": _group_table(result)} | differences
-
-
-def findings(result: Result) -> list[str]:
-    models = result["models"]
-    sentences = _ranking(result, "methods", "The method ") + _ranking(result, "models", "")
-    for label, model in models.items():
-        differences = model["minus"]["baselines"].items()
-        if unbeaten := [name for name, each in differences if direction(each) != "lower"]:
-            sentences.append(f"{label} is not clearly better than {listed(unbeaten)}.")
-        if truth := result["true_futures"].get(label):
-            sentences.append(
-                f"Shown the true futures, {label}'s cost leaves a regret of {truth['regret']:.3g}. "
-                "Its predictions add "
-                f"{_with_interval(model['minus']['true_futures'][label])} to that."
-            )
-    sentences.append(f"All candidates tie in {result['tied_share']:.1%} of states.")
-    return sentences
-
-
-def _with_interval(difference: Result) -> str:
-    return "{estimate:.3g} [{low:.3g}, {high:.3g}]".format(**difference)
-
-
-def _ranking(result: Result, kind: str, prefix: str) -> list[str]:
-    """Each against the one with the lowest regret, and what that one's time buys."""
-    if not (rows := result[kind]):
-        return []
-    best, *others = sorted(rows, key=lambda label: rows[label]["regret"])
-    sentences = []
-    for label in others:
-        gap = rows[label]["minus"][kind][best]
-        clear = direction(gap) == "higher"
-        sentence = f"{prefix}{best} "
-        sentence += "decides better than" if clear else "is not clearly different from"
-        sentence += f" {label}: its regret is lower by {_with_interval(gap)}."
-        times = [rows[each].get("latency_ms") for each in (best, label)]
-        here = all(rows[each].get("device", "elsewhere") != "elsewhere" for each in (best, label))
-        if clear and here and (extra := times[0] - times[1]) > 0:
-            sentence += (
-                f" It takes {extra:.3g} ms longer, which pays if a millisecond is worth less than "
-                f"{gap['estimate'] / extra:.2g} in regret."
-            )
-        elif clear and here:
-            sentence += " It is no slower."
-        sentences.append(sentence)
-    return sentences

@@ -1,8 +1,10 @@
 """An evaluation's report.json, its report.html, which needs no other file, and its tables."""
 
 from raycascade.records import json_bytes
-from raycascade.report.evaluation import all_tables, findings, rows_of
+from raycascade.report.evaluation import all_tables, rows_of
+from raycascade.report.evaluation_findings import findings
 from raycascade.report.figures import as_svg, new_figure
+from raycascade.report.intervals import describe_intervals
 from raycascade.report.rendering import render, write_tables
 from raycascade.report.tables import Result
 from raycascade.storage.files import Location, children, write_atomically
@@ -35,11 +37,13 @@ def write_evaluation(folder: Location, result: Result) -> None:
         if stale.name.startswith(("methods.", "method-differences.")):
             stale.unlink(missing_ok=True)
     write_tables(folder / "tables", tables)
+    unit = "states" if result["clusters"] == result["states"] else "episodes"
     page = render(
         "evaluation.html",
         title=folder.resolve().name,
         result=result,
         findings=findings(result),
+        intervals=describe_intervals(result, result, result["clusters"], unit),
         tables=tables,
         figure=_regret_and_latency(result),
     )

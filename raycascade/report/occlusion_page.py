@@ -8,7 +8,9 @@ import numpy as np
 from raycascade.control.scores import REACH_EDGES
 from raycascade.report import occlusion_films as films
 from raycascade.report.figures import as_svg, new_figure
-from raycascade.report.occlusion_tables import MARKS, Rows, audit_tables, sets_of
+from raycascade.report.intervals import describe_intervals
+from raycascade.report.occlusion_tables import MARKS, Rows, audit_tables, claim, sets_of
+from raycascade.report.seen import counted
 from raycascade.report.tables import Result
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.occlusion.agents import Agents
@@ -29,16 +31,20 @@ def _rate(values: Result) -> str:
 def findings(audit: Result) -> Iterator[str]:
     fresh, rival = audit["sets"][FRESH], audit["strongest_memoryless"]
     judged, policies = audit["plan"]["gate"]["controller"], fresh["policies"]
+    episodes = counted(audit, fresh["episodes"], "episodes")
     yield (
-        f"On {fresh['episodes']:,} fresh episodes, the share of visits with a contact is "
+        f"On {episodes}, the share of visits with a contact is "
         f"{_rate(policies[judged]['contact'])} for {judged}, its seeds pooled; "
         f"{_rate(policies[rival]['contact'])} for the strongest memoryless policy, {rival}; and "
         f"{_rate(policies[IDEAL]['contact'])} for {IDEAL}."
     )
-    if clear := [name for name, each in fresh["comparisons"].items() if each["clears"]]:
+    claims = {name: claim(each) for name, each in fresh["comparisons"].items()}
+    if clear := [name for name, each in claims.items() if each["clears"]]:
         yield f"Memory buys control here. These clear that policy, paired: {', '.join(clear)}."
     else:
         yield "No controller clears that policy, so this audit does not show that memory helps."
+    if lost := [name for name, each in claims.items() if each["loses"]]:
+        yield f"These are clearly worse than that policy, paired: {', '.join(lost)}."
     dreams = {name: each for name, each in audit[DREAMS]["models"].items() if name != REALITY}
     alive = [name for name, each in dreams.items() if each["alive"]]
     if not audit[DREAMS]["models"][REALITY]["alive"]:
@@ -85,7 +91,7 @@ def _reach(rows: Rows) -> str:
         panels[name in rows.controllers].plot(
             middles, scores, marker="o", markersize=3, label=label
         )
-    for axes, title in zip(panels, ("References", "Learned"), strict=True):
+    for axes, title in zip(panels, ("References", "Controllers"), strict=True):
         axes.set(title=title, xlabel="Required move", xlim=(0, 0.7))
         axes.legend(
             fontsize=7, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.2)
@@ -106,7 +112,17 @@ def section(run: OcclusionRun, event: AuditEvent, audit: Result) -> dict[str, An
         "marks": MARKS,
         "tables": audit_tables(audit),
         "sets": [
-            {"name": name, "contacts": _contacts(rows), "reach": _reach(rows)}
+            {
+                "name": name,
+                "intervals": describe_intervals(
+                    rows.played, audit["plan"], rows.played["episodes"], "episodes"
+                ),
+                "counts_seeds": any(
+                    "across_seeds" in c for c in rows.played["comparisons"].values()
+                ),
+                "contacts": _contacts(rows),
+                "reach": _reach(rows),
+            }
             for name, rows in sets_of(audit, own_band=True).items()
         ],
         "real_films": list(

@@ -13,6 +13,7 @@ from raycascade.report.tables import (
     interval_cells,
     interval_columns,
 )
+from raycascade.stats.verdicts import LOWER, direction
 
 RATE, GAIN = ".3f", "+.3f"
 PRIVILEGED, TRAINED_ON_TRUTH = " †", " ‡"
@@ -29,6 +30,13 @@ _BLIND = {
 
 def _yes(value: bool) -> str:
     return "yes" if value else "no"
+
+
+def claim(comparison: Result) -> Result:
+    """A row's `bound`, and whether it `clears` or `loses`. A pool's count its seeds' spread."""
+    # A result that was stored without a verdict on losing is judged by its interval.
+    by_interval = {"loses": direction(comparison["contact"]) == LOWER}
+    return by_interval | comparison.get("across_seeds", comparison)
 
 
 class Rows:
@@ -108,8 +116,8 @@ def memory_table(rows: Rows) -> Table:
             (
                 rows.marked(name),
                 *interval_cells(each["contact"]),
-                each["bound"],
-                _yes(each["clears"]),
+                claim(each)["bound"],
+                "no, worse" if claim(each)["loses"] else _yes(claim(each)["clears"]),
                 *(each[part]["estimate"] for part in ("long", "long_seen")),
             )
             for name, each in rows.played["comparisons"].items()

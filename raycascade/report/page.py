@@ -8,6 +8,7 @@ from raycascade.report import figures, verdict
 from raycascade.report.animations import gifs
 from raycascade.report.audit_tables import audit_tables
 from raycascade.report.examples import examples
+from raycascade.report.intervals import describe_intervals
 from raycascade.report.tables import Result
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import per_state
@@ -24,9 +25,13 @@ def section(run: Run, event: AuditEvent, audit: Result) -> dict[str, Any]:
     )
     by_state, first = np.concatenate([per_state(gain) for gain in gains]), next(iter(scores))
     episodes = run.episodes(event)
+    states, loop = len(by_state), audit.get("closed_loop")
     return {
         "headline": verdict.headline(audit),
         "findings": verdict.findings(audit),
+        "intervals": describe_intervals(audit, audit["plan"], states, "states"),
+        "loop_intervals": loop
+        and describe_intervals(loop, audit["plan"], loop["episodes"], "episodes"),
         "tables": audit_tables(audit),
         "forest": figures.forest(audit),
         "by_bank": figures.by_bank(audit) if len(audit.get("by_bank", ())) > 1 else None,

@@ -6,6 +6,7 @@ from typing import Any
 from raycascade.errors import RaycascadeError
 from raycascade.records import FORMAT_VERSION, differences, read_json
 from raycascade.sims.world import regime_of
+from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, PERCENTILE
 from raycascade.studies.closed_loop import PILOT, summarise_episodes
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.kinds import AnyRun
@@ -28,15 +29,16 @@ LIMITS = (
     "be expected to reach it.",
 )
 OCCLUSION_LIMITS = (
-    "Intervals resample episodes, and are conditional on the training seeds. The seeds of a "
+    "Intervals count whole episodes, and are conditional on the training seeds. The seeds of a "
     "published controller share one V and one M.",
     "The memoryless policy is the strongest of those tried. A stronger one may exist.",
     "Bins of required move depend on the policy, so two policies' bins hold different visits.",
 )
 TRACKER_LIMIT = (
-    "The tracker is built for this kind of world. It assumes two single-coloured objects, a still "
+    "The tracker is hand-written physics with 13 fitted numbers, and imports the simulator's own "
+    "functions for bounces and landings. It assumes two single-coloured objects, a still "
     "background, whole rows that hide them and straight flight between mirrors, and its reward "
-    "is closeness at a landing. It learns every colour, shape and constant."
+    "is closeness at a landing. Its results say nothing about models that must learn dynamics."
 )
 SEAL_LIMIT = (
     "A self-made seal shows that nothing changed after it. It cannot show that no other seal "
@@ -80,7 +82,9 @@ def _of_cascade(run: Run, event: AuditEvent) -> dict[str, Any]:
         result[SERVED] = _with_costs(json.loads(store.read(timed)), result, seal.protocol.prices)
     if (episodes := run.episodes(event)) is not None:
         pilot = json.loads(run.store.read(seal.artifacts[PILOT]))
-        result["closed_loop"] = summarise_episodes(episodes, seal.plan) | {PILOT: pilot}
+        # An audit that names no method was published with percentiles, and keeps them.
+        method = ADAPTIVE if METHOD_KEY in result else PERCENTILE
+        result["closed_loop"] = summarise_episodes(episodes, seal.plan, method) | {PILOT: pilot}
     return result | {
         "price": seal.protocol.price,
         "regimes": {bank: regime_of(seal.bank_spec(bank).world) for bank in result["banks"]},

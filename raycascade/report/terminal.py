@@ -9,7 +9,8 @@ from rich.console import Console
 from raycascade.records import printable
 from raycascade.report import occlusion_tables
 from raycascade.report.audit_tables import gate_table, loop_table, policy_table, served_table
-from raycascade.report.comparison_tables import comparison_tables
+from raycascade.report.comparison_tables import comparison_findings, comparison_tables
+from raycascade.report.seen import counted
 from raycascade.report.tables import Result, Table
 
 
@@ -47,12 +48,17 @@ def _print_set(rows: occlusion_tables.Rows, *names: str) -> None:
     print_lines(["", occlusion_tables.MARKS])
 
 
+def _size(kind: str, audit: Result) -> str:
+    if kind != "occlusion":
+        return counted(audit, sum(bank["states"] for bank in audit["banks"].values()), "states")
+    episodes = sum(each["episodes"] for each in audit["sets"].values())
+    if audit.get("states_seen_under"):
+        return counted(audit, episodes, "episodes")
+    return f"{episodes:,} episodes"  # Sets with a given first seed are never fresh.
+
+
 def print_audit(kind: str, name: str, audit: Result) -> None:
-    if kind == "occlusion":
-        size = f"{sum(each['episodes'] for each in audit['sets'].values()):,} episodes"
-    else:
-        size = f"{sum(bank['states'] for bank in audit['banks'].values()):,} fresh states"
-    _console().print(f"\nAudit '{name}': {size} under seal {audit['seal'][:16]}")
+    _console().print(f"\nAudit '{name}': {_size(kind, audit)} under seal {audit['seal'][:16]}")
     if changed := audit["software_changed_since_seal"]:
         _console().print(f"Changed between the seal and the audit: {', '.join(changed)}")
     if kind == "occlusion":
@@ -72,3 +78,4 @@ def print_audit(kind: str, name: str, audit: Result) -> None:
 def print_comparison(result: Result) -> None:
     for table in comparison_tables(result):
         print_table(table)
+    print_lines(["", *comparison_findings(result)])

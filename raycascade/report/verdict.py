@@ -1,8 +1,10 @@
 """What an audit shows and does not show, in sentences made from its numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from raycascade.report.seen import counted
 from raycascade.report.tables import Result
+from raycascade.stats.verdicts import HIGHER, LOWER, UNCLEAR, direction
 
 LABELS = {
     "medium": "Fixed Medium",
@@ -17,6 +19,12 @@ LABELS = {
     "clairvoyant": "Clairvoyant bound",
     "rescored_medium": "Rescored Medium",
 }
+# By the direction of the router's cost minus that model's.
+SINGLE_MODEL_VERDICTS = {
+    HIGHER: "This single model beats the cascade.",
+    UNCLEAR: "The cascade does not clearly beat this single model.",
+    LOWER: "In the audit, the cascade did better.",
+}
 
 
 def listed(items: Iterable[str]) -> str:
@@ -24,43 +32,36 @@ def listed(items: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
-def direction(interval: Result) -> str:
-    if interval["high"] < 0:
-        return "lower"
-    return "higher" if interval["low"] > 0 else "unclear"
-
-
 def headline(audit: Result) -> str:
     criteria = audit["gate"]["criteria"]
-    states = sum(bank["states"] for bank in audit["banks"].values())
+    states = counted(audit, sum(bank["states"] for bank in audit["banks"].values()), "states")
     if failed := [c for c in criteria if not c["passed"]]:
         rivals = listed(dict.fromkeys(LABELS[c["against"]] for c in failed))
         return (
-            f"The gate failed. On {states:,} fresh states the router missed {len(failed)} of "
+            f"The gate failed. On {states} the router missed {len(failed)} of "
             f"{len(criteria)} criteria, against {rivals}."
         )
     rivals = listed(LABELS[name] for name in audit["plan"]["gate"]["upper_bound"])
-    return f"The gate passed. On {states:,} fresh states the router had a lower cost than {rivals}."
+    return f"The gate passed. On {states} the router had a lower cost than {rivals}."
 
 
 def _recommendation(audit: Result) -> str:
     name, cost = audit["recommended"]["policy"], audit["recommended"]["cost"]
-    sentence = f"Recommended on validation states: {LABELS[name]}, which cost {cost:.5f} here."
-    if name not in ("medium", "full", "rescored_medium"):
-        rivals = [m for m in ("medium", "full") if direction(audit["comparisons"][m]) != "lower"]
-        if rivals and name == "router":
-            sentence += (
-                f" In the audit it did not clearly beat {listed(map(LABELS.__getitem__, rivals))}."
-            )
-        return sentence
-    return (
-        sentence
-        + {
-            "higher": " This single model beats the cascade.",
-            "unclear": " The cascade does not clearly beat this single model.",
-            "lower": " In the audit, the cascade did better.",
-        }[direction(audit["comparisons"][name])]
-    )
+    sentences = [f"Recommended on validation states: {LABELS[name]}, which cost {cost:.5f} here."]
+    if name in ("medium", "full", "rescored_medium"):
+        sentences.append(SINGLE_MODEL_VERDICTS[direction(audit["comparisons"][name])])
+    elif name == "router":
+        sentences += _shortfalls(audit["comparisons"])
+    return " ".join(sentences)
+
+
+def _shortfalls(comparisons: Result) -> Iterator[str]:
+    for side, words in {HIGHER: "was clearly worse than", UNCLEAR: "did not clearly beat"}.items():
+        rivals = [
+            LABELS[name] for name in ("medium", "full") if direction(comparisons[name]) == side
+        ]
+        if rivals:
+            yield f"In the audit it {words} {listed(rivals)}."
 
 
 def _whole_timing(policies: Result) -> str:

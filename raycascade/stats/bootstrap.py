@@ -4,7 +4,6 @@ A draw is a pure function of (seed, draw number), so any split of the draws over
 same numbers, and a column's draws do not depend on the other columns.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from numba import njit, uint32, uint64
 
 from raycascade.arrays import FloatArray, IntArray
+from raycascade.cores import usable_cores
 from raycascade.stats.streams import mix, stream_key
 
 Kernel = Callable[[IntArray], FloatArray]
@@ -106,7 +106,7 @@ def in_threads(
     kernel: Kernel, draws: int, advance: Callable[[int], None] = lambda _: None
 ) -> FloatArray:
     """Fan out over this machine's cores, without Ray."""
-    threads, blocks = os.cpu_count() or 1, []
+    threads, blocks = usable_cores(), []
     with ThreadPoolExecutor(threads) as pool:
         for block in pool.map(kernel, np.array_split(np.arange(draws), min(draws, 16 * threads))):
             blocks.append(block)

@@ -9,28 +9,28 @@ import polars as pl
 
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
-from raycascade.stats.bootstrap import (
-    FanOut,
-    Interval,
-    Resampler,
-    crossed_draws,
-    fewest_draws,
-    in_threads,
-    upper_quantile,
-)
-from raycascade.stats.tables import ROW, as_labels, name_rows, read_table
+from raycascade.stats.arms import Arm, resampled_arms
+from raycascade.stats.bootstrap import FanOut, fewest_draws, in_threads, upper_quantile
+from raycascade.stats.cells import ROW, as_labels, name_rows
+from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
+from raycascade.stats.samples import Sample
+from raycascade.stats.tables import read_table
+from raycascade.stats.verdicts import ends, judge
+from raycascade.stats.wide import ARM, VALUE, read_wide_table
 
 MAX_DRAWS = 10_000_000
 MAX_DRAWN_VALUES = 100_000_000
+MAX_VALUE = 1e290
 
 
 def compare(
     table: Any,
     *,
     cluster: str | Sequence[str],
-    arm: str,
-    value: str,
     baseline: str,
+    arm: str | Sequence[str] = (),
+    value: str | None = None,
+    wide: bool = False,
     pair: str | Sequence[str] = (),
     stratum: str | None = None,
     replicate: str | None = None,
@@ -39,19 +39,21 @@ def compare(
     seed: int = 0,
     fan_out: FanOut = in_threads,
 ) -> dict[str, Any]:
-    """Each arm minus the baseline: averaged within clusters, with the clusters resampled.
+    """Each arm, and each arm minus the baseline: averaged within clusters, with intervals.
 
     `table` is a CSV or Parquet file, a data frame or a dict of columns, with one row per result.
     The other names are its columns, except `baseline`, which is a value of `arm`. Rows must match
     between arms in their `pair` columns inside each cluster, or else in number. Strata are
     resampled apart and weighted equally. `replicate` adds the spread across training seeds.
+
+    A `wide` table has a column for each arm: those listed in `arm`, or all that have no other role.
     """
-    clusters, pairs = ([names] if isinstance(names, str) else [*names] for names in (cluster, pair))
+    clusters, pairs, arm_columns = map(_listed, (cluster, pair, arm))
     strata, replicates = ([name] if name else [] for name in (stratum, replicate))
     if replicate in pairs:
         pairs.remove(replicate)
-    roles = [*clusters, *pairs, *replicates, arm, value]
-    roles += [name for name in strata if name not in clusters]
+    labels = [*clusters, *pairs, *replicates, *(name for name in strata if name not in clusters)]
+    roles = [*labels, *arm_columns, *_listed(value or ())]
     if repeated := {name for name in roles if roles.count(name) > 1}:
         raise RaycascadeError(f"Column '{repeated.pop()}' is given two roles.")
     if not 0 < level < 1:
@@ -59,59 +61,89 @@ def compare(
     if not 0 <= seed < 2**63:
         raise RaycascadeError(f"The seed must lie between 0 and 2^63 - 1, not {seed}.")
 
-    frame = read_table(table, [name for name in roles if name != value], value)
-    arms, baseline = (
-        _in_order(frame, [arm])[arm].to_list(),
-        as_labels(pl.Series([str(baseline)]))[0],
-    )
-    if baseline not in arms:
-        raise RaycascadeError(f"Column '{arm}' has no '{baseline}'. It has: {', '.join(arms):.300}")
-    rivals = [name for name in arms if name != baseline]
-    if not rivals:
-        raise RaycascadeError(f"Column '{arm}' has nothing to compare with '{baseline}'.")
+    if wide and value is None:
+        frame, baseline = read_wide_table(table, labels, arm_columns, str(baseline))
+        arm, value = ARM, VALUE
+    elif not wide and value is not None and len(arm_columns) == 1:
+        (arm,) = arm_columns
+        frame = read_table(table, [*labels, arm], value)
+    else:
+        raise RaycascadeError(
+            "Give one --arm column and one --value column. If the table has a column for each "
+            "arm, give --wide (wide=True) and no --value."
+        )
+    arms = _in_order(frame, [arm])[arm].to_list()
+    baseline = _baseline_among(arms, baseline, arm)
     seeds = _in_order(frame, replicates)[replicate].to_list() if replicate else []
-    _require_draws(draws, level, len(rivals), len(rivals) * (1 + len(seeds)))
+    _require_draws(draws, level, len(arms) - 1, len(arms))
     _require_paired(frame, [*clusters, *pairs], [arm, *replicates])
     sizes = _stratum_sizes(frame, clusters, stratum)
+    if len(huge := frame.filter(pl.col(value).abs() > MAX_VALUE)):
+        raise RaycascadeError(f"There are numbers too large to add up in {name_rows(huge)}.")
 
     means = _cluster_means(frame, [arm, *replicates, *dict.fromkeys(strata + clusters)], value)
     means = means.reshape(len(arms), -1, sum(sizes))
-    by_replicate = (means - means[arms.index(baseline)])[[arms.index(name) for name in rivals]]
-    columns = by_replicate.mean(axis=1, keepdims=True)
-    if replicate:
-        columns = np.concatenate([columns, by_replicate], axis=1)
-    resampler = Resampler(columns.reshape(-1, sum(sizes)), sizes, seed)
-    estimates = resampler.estimates().reshape(len(rivals), -1)
-    drawn = fan_out(resampler, draws).reshape(draws, len(rivals), -1)
-    if not np.isfinite(drawn).all():
-        raise RaycascadeError(f"Column '{value}' holds numbers too large to add up.")
-
-    comparisons = {}
-    for i, name in enumerate(rivals):
-        estimate, *per_seed = estimates[i].tolist()
-        comparisons[name] = asdict(Interval.of(estimate, drawn[:, i, 0], level, len(rivals)))
-        if replicate:
-            crossed = Interval.of(
-                estimate, crossed_draws(drawn[:, i, 1:], seed), level, len(rivals)
-            )
-            comparisons[name]["replicates"] = {
-                "estimates": dict(zip(seeds, per_seed, strict=True)),
-                "deviation": float(np.std(per_seed, ddof=1)) if len(seeds) > 1 else None,
-                "crossed": asdict(crossed),
-            }
-    arm_means = Resampler(means.mean(axis=1), sizes, seed).estimates().tolist()
+    is_rate = frame[value].is_in([0.0, 1.0]).all()
+    resampled = resampled_arms(means, arms.index(baseline), sizes, is_rate, draws, seed, fan_out)
+    by_name = dict(zip(arms, resampled, strict=True))
+    family = len(arms) - 1
     return {
         "baseline": baseline,
-        "rows": len(frame),
+        "rows": frame[ROW].n_unique(),
         "clusters": sum(sizes),
         "strata": len(sizes),
         "level": level,
-        "upper_quantile": upper_quantile(level, len(rivals)),
+        "upper_quantile": upper_quantile(level, family),
+        METHOD_KEY: ADAPTIVE,
         "draws": draws,
         "seed": seed,
-        "means": dict(zip(arms, arm_means, strict=True)),
-        "comparisons": comparisons,
+        "means": {name: each.own.estimate for name, each in by_name.items()},
+        "arms": {
+            name: {"estimate": each.own.estimate, **ends(each.own.interval(level))}
+            for name, each in by_name.items()
+        },
+        "comparisons": {
+            name: _comparison(each, seeds, level, family)
+            for name, each in by_name.items()
+            if name != baseline
+        },
     }
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [*names]
+
+
+def _baseline_among(arms: list[str], given: object, column: str) -> str:
+    baseline = as_labels(pl.Series([str(given)]))[0]
+    if baseline not in arms and baseline.lower() in ("true", "false"):
+        # Python, R and Parquet each spell these in their own case.
+        baseline = next((name for name in arms if name.lower() == baseline.lower()), baseline)
+    if baseline not in arms:
+        raise RaycascadeError(
+            f"Column '{column}' has no '{baseline}'. It has: {', '.join(arms):.300}"
+        )
+    if len(arms) == 1:
+        raise RaycascadeError(f"Column '{column}' has nothing to compare with '{baseline}'.")
+    return baseline
+
+
+def _comparison(arm: Arm, seeds: list[str], level: float, family: int) -> dict[str, Any]:
+    """`seeds` are the replicates' labels, if the table names any."""
+    difference = arm.minus_baseline
+    interval = difference.interval(level, family)
+    if not seeds:
+        return asdict(interval) | judge(difference, interval, level, family)
+    replicates = Sample.of(arm.by_replicate)
+    crossed = difference.crossed(interval, replicates, level, family)
+    unbounded = {"estimate": interval.estimate, "low": None, "high": None, "upper": None}
+    spread = {
+        "estimates": dict(zip(seeds, arm.by_replicate.tolist(), strict=True)),
+        "deviation": float(arm.by_replicate.std(ddof=1)) if crossed else None,
+        "crossed": asdict(crossed) if crossed else unbounded,
+    }
+    verdict = judge(difference, interval, level, family, replicates)
+    return asdict(interval) | verdict | {"replicates": spread}
 
 
 def _order(columns: Sequence[str]) -> list[pl.Expr]:
@@ -145,7 +177,7 @@ def _require_draws(draws: int, level: float, family: int, columns: int) -> None:
 
 
 def _describe(row: dict[str, Any], columns: Sequence[str]) -> str:
-    return ", ".join(f"{name} '{row[name]}'" for name in columns)
+    return ", ".join(f"{'arm' if name == ARM else name} '{row[name]}'" for name in columns)
 
 
 def _require_paired(frame: pl.DataFrame, cell: list[str], unit: list[str]) -> None:

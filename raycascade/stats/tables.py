@@ -1,11 +1,10 @@
-"""Reading a long-form table of results. Nothing is dropped or guessed silently."""
+"""Reading a table of results. Nothing is dropped or guessed silently."""
 
 import csv
 import difflib
 import io
-import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,8 @@ import pyarrow.csv
 
 from raycascade.errors import RaycascadeError
 from raycascade.records import printable
+from raycascade.stats.cells import ROW, name_rows, read_labels, read_numbers
 from raycascade.storage.files import read_text, require_size
-
-ROW = "\0row"
-"""The column that numbers rows as their owner sees them."""
 
 MAX_FILE_BYTES = 2 * 10**9
 MAX_PARQUET_ROWS = 100_000_000
@@ -27,30 +24,35 @@ MAX_TEXT_COLUMNS = 10_000
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 
-
-def name_rows(frame: pl.DataFrame, column: str | None = None) -> str:
-    """Such as: rows 3 ('n/a'), 9 ('') and 12 more."""
-    shown = [
-        f"{row[ROW]}" + (f" ({'' if row[column] is None else row[column]!r:.40})" if column else "")
-        for row in frame.sort(ROW).head(5).iter_rows(named=True)
-    ]
-    more = f" and {len(frame) - len(shown):,} more" if len(frame) > len(shown) else ""
-    return f"row{'s' if len(frame) > 1 else ''} {', '.join(shown)}{more}"
+Choice = Callable[[Sequence[str]], Sequence[str]]
+"""Given a table's column names, those that are to be read."""
 
 
 def read_table(table: Any, labels: Sequence[str], value: str) -> pl.DataFrame:
     """The `labels` columns as text and `value` as finite numbers, from a file or a data frame."""
-    wanted, delimiter = [*labels, value], ","
+    return read_columns(table, labels, [value], lambda _: [value])
+
+
+def read_columns(
+    table: Any, labels: Sequence[str], known: Sequence[str], choose_values: Choice
+) -> pl.DataFrame:
+    """The `labels` as text, and the chosen columns as finite numbers. `known` are among those."""
+
+    def choose(header: Sequence[str]) -> list[str]:
+        return [*labels, *choose_values(header)]
+
+    delimiter = ","
     if not isinstance(table, str | PathLike):
-        frame = _selected(_from_memory(table).lazy(), wanted)
+        frame = _selected(_from_memory(table).lazy(), choose)
     elif Path(table).suffix.lower() in (".parquet", ".pq"):
-        frame = _read_parquet(_checked(Path(table)), wanted)
+        frame = _read_parquet(_checked(Path(table)), choose)
     else:
-        frame, delimiter = _read_text(_checked(Path(table)), wanted)
+        frame, delimiter = _read_text(_checked(Path(table)), [*labels, *known], choose)
     if frame.is_empty():
         raise RaycascadeError("The table has no rows.")
-    columns = [_labels(frame, name) for name in labels]
-    return frame.with_columns(*columns, _numbers(frame, value, delimiter))
+    values = [name for name in frame.columns if name not in (ROW, *labels)]
+    columns = [read_labels(frame, name) for name in labels]
+    return frame.with_columns(*columns, *read_numbers(frame, values, delimiter))
 
 
 def _from_memory(table: Any) -> pl.DataFrame:
@@ -72,7 +74,7 @@ def _plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int]:
+def column_positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int]:
     """An exact name wins. Otherwise case and surrounding spaces do not count."""
     positions = {}
     for name in wanted:
@@ -89,31 +91,32 @@ def _positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[str, int
     return positions
 
 
-def _selected(table: pl.LazyFrame, wanted: Sequence[str]) -> pl.DataFrame:
-    """The wanted columns, with the rows numbered from 1."""
-    positions = _positions(table.collect_schema().names(), wanted)
+def _selected(table: pl.LazyFrame, choose: Choice) -> pl.DataFrame:
+    """The chosen columns, with the rows numbered from 1."""
+    header = table.collect_schema().names()
+    positions = column_positions(header, choose(header))
     columns = [pl.nth(index).alias(name) for name, index in positions.items()]
     return table.select(columns).with_row_index(ROW, 1).collect()
 
 
-def _read_parquet(path: Path, wanted: Sequence[str]) -> pl.DataFrame:
+def _read_parquet(path: Path, choose: Choice) -> pl.DataFrame:
     try:
         table = pl.scan_parquet(path, glob=False)
         # A small file can hold any number of equal rows. This count comes from its footer.
         if table.select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
             raise RaycascadeError(f"{path} is over the limit of {MAX_PARQUET_ROWS:,} rows.")
-        return _selected(table, wanted)
+        return _selected(table, choose)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise RaycascadeError(f"{path} is not a readable Parquet file: {error}") from None
 
 
-def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
+def _read_text(path: Path, known: Sequence[str], choose: Choice) -> tuple[pl.DataFrame, str]:
     text = read_text(path, MAX_FILE_BYTES)
     if not text or text.isspace():
         raise RaycascadeError(f"{path} is empty.")
 
     # The header is the line, and the delimiter the one, that shows most of the named columns.
-    names, top = set(map(_plain, wanted)), text.split("\n", HEADER_SEARCH_LINES)
+    names, top = set(map(_plain, known)), text.split("\n", HEADER_SEARCH_LINES)
     readings = [
         (line, delimiter, next(csv.reader([top[line][:100_000]], delimiter=delimiter), []))
         for line in range(min(len(top), HEADER_SEARCH_LINES))
@@ -122,7 +125,7 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pl.DataFrame, str]:
     line, delimiter, header = max(readings, key=lambda r: len(names & set(map(_plain, r[2]))))
     if len(header) > MAX_TEXT_COLUMNS:
         raise RaycascadeError(f"{path} is over the limit of {MAX_TEXT_COLUMNS:,} columns.")
-    positions = _positions(header, wanted)
+    positions = column_positions(header, choose(header))
     named = [index for index, name in enumerate(header) if name.strip()]
     for above, mark, row in readings:
         if above < line and mark == delimiter and sum(map(bool, row)) >= len(named):
@@ -179,63 +182,3 @@ def _require_closed_quotes(text: str, delimiter: str, first_row: int) -> None:
             row += 1
     except csv.Error as error:
         raise RaycascadeError(f"A quote in row {row} is not closed properly: {error}.") from None
-
-
-def as_labels(column: pl.Series) -> pl.Series:
-    """As text, in one form for what looks the same, so that a cluster cannot split in two."""
-    text = column.cast(pl.String).str.strip_chars()
-    return text.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
-
-
-def _labels(frame: pl.DataFrame, name: str) -> pl.Series:
-    column = frame[name]
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
-        raise RaycascadeError(f"Column '{name}' must hold names or numbers, not {column.dtype}.")
-    text = as_labels(column)
-    if len(coded := frame.filter(text.str.contains(r"[\p{Cc}&&[^\t\r\n]]|[\u200b\ufeff]"))):
-        raise RaycascadeError(
-            f"Column '{name}' has invisible characters in {name_rows(coded, name)}."
-        )
-    if len(gaps := frame.filter(text.fill_null("").str.contains(r"(?i)^(nan|#?n/a|<?na>?)?$"))):
-        raise RaycascadeError(f"Column '{name}' has no label in {name_rows(gaps, name)}.")
-    # Long seeds lose digits in a spreadsheet or a float column, and distinct clusters then merge.
-    rounded = text.str.contains(r"^\d([.,]\d+)?[Ee]\+(1[1-9]|[2-9]\d)$|^\d{16,}\.0$")
-    if column.dtype.is_float():
-        rounded = column.abs() >= (2**53 if column.dtype == pl.Float64 else 2**24)
-    if rounded.any():
-        raise RaycascadeError(
-            f"Column '{name}' holds labels that were rounded like numbers, in "
-            f"{name_rows(frame.filter(rounded), name)}. Save them as text or integers."
-        )
-    return text
-
-
-def _numbers(frame: pl.DataFrame, name: str, delimiter: str) -> pl.Series:
-    column = frame[name]
-    if column.dtype == pl.String:
-        column = _with_decimal_points(frame, name, delimiter).str.replace("^−", "-")
-    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-        raise RaycascadeError(f"Column '{name}' must hold numbers, not {column.dtype}.")
-    numbers = column.cast(pl.Float64, strict=False)
-    if len(bad := frame.filter(~numbers.is_finite().fill_null(False))):
-        raise RaycascadeError(f"Column '{name}' is not a finite number in {name_rows(bad, name)}.")
-    return numbers
-
-
-def _with_decimal_points(frame: pl.DataFrame, name: str, delimiter: str) -> pl.Series:
-    """A mark is decimal only if it is the column's one mark, and some value rules out thousands."""
-    text = frame[name].str.strip_chars()
-    marked = {mark: text.str.contains(mark, literal=True) for mark in ".,"}
-    used = [mark for mark in marked if marked[mark].any()]
-    # Semicolons come from locales in which a point groups thousands.
-    if used == [","] or (used == ["."] and delimiter == ";"):
-        grouped = rf"^[-+−]?[1-9]\d{{0,2}}({re.escape(used[0])}\d{{3}})+$"
-        if not text.filter(marked[used[0]]).str.contains(grouped).all():
-            return text.str.replace(",", ".", literal=True)
-    elif "," not in used:
-        return text
-    raise RaycascadeError(
-        f"In column '{name}', '{used[-1]}' could mark decimals or thousands: "
-        f"{name_rows(frame.filter(marked[used[-1]]), name)}. Save it comma-separated, with "
-        "decimal points and no thousands separators."
-    )

@@ -1,6 +1,6 @@
 """An audit's statistics and verdict, from its banks' ledgers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -9,21 +9,63 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.routing.ledger import latencies
+from raycascade.routing.scoring import ACTIONS_ONLY, MODELS
 from raycascade.stats.bootstrap import FanOut, Interval, Resampler, crossed_draws, upper_quantile
+from raycascade.stats.intervals import (
+    METHOD_KEY,
+    PERCENTILE,
+    Method,
+    Statistic,
+    method_for_audit,
+)
+from raycascade.stats.samples import Design, Sample
+from raycascade.stats.scales import RATE, Scale
 from raycascade.studies.fitted import Fitted
 from raycascade.studies.ledgers import MEASURES, BankLedger, RandomPolicies
 from raycascade.studies.recommendation import recommend
 from raycascade.studies.seal import Seal
+
+Place = tuple[str, ...]
+NEVER_ROUTED = (*MODELS, "rescored_medium")
 
 
 def _side_by_side(resamplers: Sequence[Resampler], draws: IntArray) -> FloatArray:
     return np.hstack([resampler(draws) for resampler in resamplers])
 
 
+def _samples(resamplers: Sequence[Resampler]) -> Iterator[tuple[float, Sample]]:
+    """Each column's estimate and sample, one at a time, since an audit has hundreds."""
+    for resampler in resamplers:
+        design = Design.stratified(resampler.stratum_sizes)
+        for estimate, column in zip(resampler.estimates(), resampler.columns, strict=True):
+            yield float(estimate), Sample.of(column, design)
+
+
+def _largest_regret(ledgers: Sequence[BankLedger]) -> float:
+    return max(float(max(each.regrets.medium.max(), each.regrets.full.max())) for each in ledgers)
+
+
+def _scale(place: Place, largest_regret: float) -> Scale:
+    """Where all states agree, another could still have the largest regret that was seen."""
+    is_fixed_policy = place[0] == "policies" and place[1] in NEVER_ROUTED
+    if place[-1] == "escalation" and not is_fixed_policy:
+        return RATE
+    if place[-1] in ("escalation", "latency_ms"):
+        return Scale(low=0)
+    is_level = place[0] in ("policies", ACTIONS_ONLY) or place[2:3] == ("baselines",)
+    return Scale(largest_regret, low=0) if is_level else Scale(largest_regret)
+
+
 def analyse(
-    seal: Seal, fitted: Fitted, banks: Mapping[str, BankLedger], fan_out: FanOut
+    seal: Seal,
+    fitted: Fitted,
+    banks: Mapping[str, BankLedger],
+    fan_out: FanOut,
+    method: Method | None = None,
 ) -> dict[str, Any]:
+    """A replay gives the `method` of the stored result. A new audit's follows from its size."""
     plan, protocol, ledgers = seal.plan, seal.protocol, list(banks.values())
+    method = method or method_for_audit(plan.banks.values())
     latency, choice = fitted.latency(), recommend(fitted)
     places = list(ledgers[0].columns)
     columns = np.hstack([np.stack(list(ledger.columns.values())) for ledger in ledgers])
@@ -32,21 +74,22 @@ def analyse(
         own = ledger.own_columns()
         places += [("by_bank", name, *place) for place in own]
         resamplers.append(Resampler(np.stack(list(own.values())), [plan.banks[name]], plan.seed))
-    estimates = np.concatenate([resampler.estimates() for resampler in resamplers])
     draws = dict(
         zip(places, fan_out(partial(_side_by_side, resamplers), plan.draws).T, strict=True)
     )
     family = len(plan.gate.upper_bound)
-
-    def summary(estimate: float, values: FloatArray) -> dict[str, float]:
-        return asdict(Interval.of(estimate, values, plan.level, family))
+    span = _largest_regret(ledgers)
 
     result: dict[str, Any] = {}
-    for place, estimate in zip(places, estimates, strict=True):
+    overall: dict[Place, Statistic] = {}
+    for place, (estimate, sample) in zip(places, _samples(resamplers), strict=True):
+        statistic = Statistic(estimate, draws[place], sample, _scale(place, span))
+        if place[:-1] == ("comparisons",):
+            overall[place] = statistic
         node = result
         for key in place:
             node = node.setdefault(key, {})
-        node.update(summary(estimate, draws[place]))
+        node.update(asdict(statistic.interval(plan.level, family, method)))
 
     for policy in ledgers[0].policies:
         measures = result["policies"][policy]
@@ -56,10 +99,16 @@ def analyse(
             }
         }
     for policy in ledgers[0].rivals:
-        by_pair = [draws["comparisons", policy, "pairs", str(seed)] for seed in protocol.pairs]
-        comparison = result["comparisons"][policy]
-        crossed = crossed_draws(np.stack(by_pair, axis=1), plan.seed)
-        comparison["crossed"] = summary(comparison["estimate"], crossed)
+        place, comparison = ("comparisons", policy), result["comparisons"][policy]
+        if method == PERCENTILE:
+            by_pair = [draws[*place, "pairs", str(seed)] for seed in protocol.pairs]
+            drawn = crossed_draws(np.stack(by_pair, axis=1), plan.seed)
+            crossed = Interval.of(comparison["estimate"], drawn, plan.level, family)
+        else:
+            pairs = Sample.of(np.array([each["estimate"] for each in comparison["pairs"].values()]))
+            over_states = overall[place].interval(plan.level, family)
+            crossed = overall[place].crossed(over_states, pairs, plan.level, family) or over_states
+        comparison["crossed"] = asdict(crossed)
 
     random = _against_random(seal, ledgers, result["policies"]["router"]["cost"], fan_out)
     by_bank = [bank["comparisons"] for bank in result["by_bank"].values()]
@@ -74,6 +123,7 @@ def analyse(
         "gate": gate,
         "recommended": choice | result["policies"][choice["policy"]],
         **result,
+        METHOD_KEY: method,
         "random_policies": random,
         "wins": {
             measure: {name: float(np.mean([w[measure][name] for w in wins])) for name in shares}

@@ -11,7 +11,10 @@ from raycascade.banks.shards import physical, to_parquet
 from raycascade.progress import track
 from raycascade.sims.pusht.loop import has_arrived, pose_errors
 from raycascade.sims.world import World
-from raycascade.stats.bootstrap import Interval, Resampler, in_threads
+from raycascade.stats.bootstrap import Resampler, in_threads
+from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, Method, Statistic
+from raycascade.stats.samples import Sample
+from raycascade.stats.scales import RATE, Scale, span_of
 from raycascade.studies.config import AuditPlan
 from raycascade.studies.episodes import LEARNED, REFERENCES
 
@@ -57,7 +60,9 @@ def measures(episodes: Arrays, policy: str) -> dict[str, FloatArray]:
     }
 
 
-def summarise_episodes(episodes: Arrays, plan: AuditPlan) -> dict[str, Any]:
+def summarise_episodes(
+    episodes: Arrays, plan: AuditPlan, method: Method = ADAPTIVE
+) -> dict[str, Any]:
     """Means per episode, and the cascade's minus each other policy's, on the same resamples."""
     each = {policy: measures(episodes, policy) for policy in (*LEARNED, *REFERENCES)}
     columns = {("policies", policy, name): v for policy in each for name, v in each[policy].items()}
@@ -70,10 +75,22 @@ def summarise_episodes(episodes: Arrays, plan: AuditPlan) -> dict[str, Any]:
     count = len(episodes["seed"])
     resampler = Resampler(np.array(list(columns.values()), np.float64), [count], plan.seed)
     draws = in_threads(resampler, plan.draws).T
-    result: dict[str, Any] = {"episodes": count}
-    for (part, policy, name), estimate, own in zip(
-        columns, resampler.estimates(), draws, strict=True
+    result: dict[str, Any] = {"episodes": count, METHOD_KEY: method}
+    for (part, policy, name), values, estimate, drawn in zip(
+        columns, resampler.columns, resampler.estimates(), draws, strict=True
     ):
-        interval = asdict(Interval.of(estimate, own, plan.level, 1))
+        span = span_of(*(own[name] for own in each.values()))
+        scale = _scale(policy, name, span)
+        if part == "comparisons":
+            scale = _scale("router", name, span) - scale
+        statistic = Statistic(estimate, drawn, Sample.of(values), scale)
+        interval = asdict(statistic.interval(plan.level, method=method))
         result.setdefault(part, {}).setdefault(policy, {})[name] = interval
     return result
+
+
+def _scale(policy: str, measure: str, span: float) -> Scale:
+    if measure == "success":
+        return RATE
+    is_fixed = measure == "escalations" and policy in ("medium", *REFERENCES)
+    return Scale(0 if is_fixed else span, low=0)

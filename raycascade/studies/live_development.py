@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import product
 
-from raycascade.arrays import concatenate, prefixed
+from raycascade.arrays import Arrays, concatenate, prefixed
 from raycascade.models.live.trial import TRIAL_STATES
 from raycascade.records import digest, json_bytes
 from raycascade.routing.scoring import MODELS
 from raycascade.routing.stopwatch import measure_latency
 from raycascade.routing.timings import TIMED_STATES, Latency
+from raycascade.stats.units import require_right_unit
 from raycascade.studies.development import Artifacts, Development
 from raycascade.studies.live import host_for, recorded_host, require_recorded, score_live
 from raycascade.studies.store import arrays_to_bytes
@@ -51,7 +52,15 @@ class LiveDevelopment(Development):
     def _predict(self, use: str) -> bytes:
         label = f"Predictions for {use} states"
         scored = score_live(self._cluster, self._fitted, self._banks_for(use), label)
-        return arrays_to_bytes(concatenate(scored.values()))
+        scores = concatenate(scored.values())
+        self._require_right_units(scores)
+        return arrays_to_bytes(scores)
+
+    def _require_right_units(self, scores: Arrays) -> None:
+        true, angles = scores["consequences"], self._study.world.traits.angles
+        for model, (pair, seed) in product(MODELS, enumerate(self._study.pairs)):
+            if model in scores:  # Otherwise it gives costs, which may have any unit.
+                require_right_unit(f"{model}-{seed}", scores[model][:, pair], true, angles)
 
     def _timing_job(self) -> Callable[..., Latency]:
         bank, timed = self._banks_for("validation")[0], {}

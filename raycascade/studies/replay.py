@@ -8,6 +8,7 @@ from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.routing.routers import router_outputs
 from raycascade.routing.scoring import derived_columns
 from raycascade.stats.bootstrap import in_threads
+from raycascade.stats.intervals import recorded_method
 from raycascade.studies.analysis import analyse
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.ledgers import ledger_table
@@ -54,7 +55,7 @@ def replay_audit(run: Run, event: AuditEvent) -> int:
 
     table = from_parquet(run.store.read(run.artifact(event, "ledger")))
     found += _unequal("ledger", table, ledger_table(ledgers))
-    statistics = analyse(seal, fitted, ledgers, in_threads)
+    statistics = analyse(seal, fitted, ledgers, in_threads, recorded_method(result))
     found += changed_values(result, result | statistics)
     require_no_difference(event.audit, found)
     return decisions

@@ -165,6 +165,15 @@ def test_objects_of_one_class_and_closures_of_one_function_stay_apart(bank, tmp_
     assert np.array_equal(tasks.at(rows).losses(rows["outcomes"]), rows["outcomes"][..., :2].mT)
 
 
+def test_a_live_model_in_another_unit_is_refused(bank):
+    class PerMinute(guests.Glider):
+        def predict(self, query):
+            return super().predict(query) * (1, 1, 60, 60)
+
+    with pytest.raises(RaycascadeError, match="but component 2 is 60 times too large, component 3"):
+        raycascade.evaluate(bank, [PerMinute])
+
+
 def test_a_crash_names_the_model_and_the_seed(bank, monkeypatch):
     from raycascade.engine import scheduler
 

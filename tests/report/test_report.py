@@ -77,3 +77,13 @@ def test_the_verdict_follows_the_numbers(finished):
         "lower than Fixed Medium's and not clearly different from Fixed Full's"
         in findings(audit)[1]
     )
+
+
+def test_a_loss_is_not_called_unclear(finished):
+    audit = json.loads((finished.folder / "report.json").read_text())["audits"]["first"]
+    audit["recommended"]["policy"] = "router"
+    audit["comparisons"]["medium"] |= {"low": 1, "high": 2}
+    audit["comparisons"]["full"] |= {"low": -1, "high": 1}
+    assert findings(audit)[0].endswith(
+        "it was clearly worse than Fixed Medium. In the audit it did not clearly beat Fixed Full."
+    )

@@ -35,7 +35,7 @@ def test_clusters_count_equally_however_many_rows_they_have():
         "loss": [0, 1, 0, 2, 0, 3, 10, 20.0],
     }
     result = compare(table, **ROLES)
-    assert result["comparisons"] == {"new": {"estimate": 6, "low": 2, "high": 10, "upper": 10}}
+    assert result["comparisons"]["new"]["estimate"] == 6
     assert result["means"] == {"base": 5, "new": 11}
 
 

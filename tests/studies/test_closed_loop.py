@@ -103,6 +103,8 @@ def test_every_policy_plays_the_audit_s_starts_and_goals(looped):
     gap = loop["comparisons"]["oracle"]["success"]["estimate"]
     assert gap == pytest.approx(success["router"] - success["oracle"])
     assert (loop["pilot"]["episodes"], loop["episodes"]) == (12, 3)
+    for rate in (each["success"] for each in loop["policies"].values()):
+        assert rate["high"] - rate["low"] > 0.7  # Three episodes say little.
     assert invoke("replay", looped.folder).exit_code == 0
 
 

@@ -88,6 +88,19 @@ def test_the_router_learns_where_medium_is_wrong_and_the_run_replays(home):
     assert "Fixed Medium" in (home / "run" / "report.html").read_text()
 
 
+def test_a_model_in_another_unit_is_refused_before_the_seal(tmp_path):
+    in_centimetres = """
+class Centimetres(Glider):
+    def predict(self, query):
+        return 100 * super().predict(query)
+"""
+    (project(tmp_path) / "models.py").write_text(MODELS + in_centimetres)
+    (tmp_path / "study.toml").write_text(STUDY.replace("Patchy", "Centimetres"))
+    message = refusal("run", tmp_path / "study.toml", "--out", tmp_path / "run")
+    assert "'medium-0' predicts in the wrong unit" in message
+    assert not Run(tmp_path / "run").record.seals
+
+
 def test_an_audit_refuses_other_weights_and_a_run_reseals_for_them(home, tmp_path, monkeypatch):
     moved = shutil.copytree(home, tmp_path / "moved")
     monkeypatch.setattr(reference, "_sources", {})

@@ -4,7 +4,7 @@ import platform
 from llvmlite.binding import get_host_cpu_name
 
 from raycascade.models.hardware import cuda_is_usable
-from tools.benchmarks import banks, features, inference, own, paddle, scale
+from tools.benchmarks import banks, coverage, features, inference, own, paddle, scale
 from tools.benchmarks.harness import CORES, build_rate
 
 PARTS = {
@@ -25,6 +25,7 @@ PARTS = {
         scale.driver,
         inference.bootstrap,
         inference.compare,
+        coverage.coverage,
     )
 } | features.FEATURES
 

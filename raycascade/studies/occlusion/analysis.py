@@ -10,6 +10,7 @@ from raycascade.control.dreams import hidden_starts, liveliness, real_runs
 from raycascade.control.references import PRIVILEGED
 from raycascade.control.scores import Result, Scores
 from raycascade.seeds import as_array
+from raycascade.stats.intervals import METHOD_KEY, Method, method_for_audit
 from raycascade.studies.occlusion.agents import (
     MEMORYLESS,
     controller_name,
@@ -46,27 +47,42 @@ def pools_of(protocol: OcclusionProtocol, played: Mapping[str, Arrays]) -> dict[
 
 def comparisons(scores: Scores, claimants: list[str], rival: str) -> dict[str, Result]:
     """Each claimant against the strongest memoryless policy, and on long moves the ideal."""
-    return {
+    compared = {
         name: scores.against(name, rival, len(claimants))
         | {part: scores.difference(name, IDEAL, part) for part in ("long", "long_seen")}
         for name in claimants
     }
+    pooled = [name for name in claimants if name in scores.pools]
+    for name in pooled:
+        compared[name]["across_seeds"] = scores.across_seeds(name, rival, len(pooled))
+    return compared
 
 
-def analyse(seal: OcclusionSeal, store: Store, stored: Mapping[str, Arrays]) -> Result:
-    """`stored` has each set's `episodes-NAME`, and the `dreams`."""
+def analyse(
+    seal: OcclusionSeal,
+    store: Store,
+    stored: Mapping[str, Arrays],
+    methods: Mapping[str, Method] | None = None,
+) -> Result:
+    """`stored` has each set's `episodes-NAME`, and the `dreams`.
+
+    A replay gives each set's method in the stored result. A new set's follows from its size.
+    """
     protocol, plan, rival = seal.protocol, seal.plan, memoryless_choice(seal, store)["strongest"]
     sets = {}
     for name in plan.episodes:
         seeds, band = seal.episodes(name)
         played = parted(stored[f"episodes-{name}"], seal.players(name, rival))
-        scores = Scores(played, band, pools_of(protocol, played), plan.draws, plan.level, plan.seed)
+        method = methods[name] if methods else method_for_audit([len(seeds)])
+        pools = pools_of(protocol, played)
+        scores = Scores(played, band, pools, plan.draws, plan.level, plan.seed, method)
         # The rival was chosen in the study's own band, and may be weak in any other.
         claimants = protocol.claimants if band == protocol.band else []
         sets[name] = {
             "episodes": len(seeds),
             "first_seed": seeds.start,
             "band": list(band),
+            METHOD_KEY: method,
             "policies": scores.policies(PRIVILEGED),
             "comparisons": comparisons(scores, claimants, rival),
         }

@@ -11,6 +11,7 @@ from raycascade.progress import track
 from raycascade.records import digest, json_bytes
 from raycascade.seeds import as_array
 from raycascade.sims.occlusion.physics import reset
+from raycascade.stats.intervals import recorded_method
 from raycascade.studies.history import AuditEvent
 from raycascade.studies.occlusion.agents import Agents, play_on
 from raycascade.studies.occlusion.analysis import (
@@ -105,6 +106,7 @@ def replay_audit(run: OcclusionRun, event: AuditEvent) -> str:
                 # A heading's sine may differ in its last bit on another platform.
                 if starts.shape != expected.shape or not np.allclose(starts, expected, 0, 1e-15):
                     found.append(f"episodes '{name}': {key} is not what the seal's seeds give")
-    found += changed_values(result, result | analyse(seal, run.store, stored))
+    methods = {name: recorded_method(each) for name, each in result["sets"].items()}
+    found += changed_values(result, result | analyse(seal, run.store, stored, methods))
     require_no_difference(event.audit, found)
     return f"{count:,} episodes"

@@ -1,0 +1,27 @@
+"""Checking entrants' predictions for a wrong unit, on a bank's first shards."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import from_parquet
+from raycascade.evaluation.entrant import Entrant
+from raycascade.models.live.guest import CONSEQUENCES
+from raycascade.stats.units import require_right_unit, states_to_compare
+
+
+def require_right_units(bank: Bank, entrants: Iterable[Entrant]) -> None:
+    # Costs may have any unit.
+    predicting = [entrant for entrant in entrants if CONSEQUENCES in entrant.outputs(0)]
+    if not predicting:
+        return
+    manifest, world = bank.manifest, bank.manifest.world
+    states = states_to_compare(world.candidate_count * world.traits.consequence_size)
+    shards = range(min(manifest.shard_count, math.ceil(states / manifest.shard_size)))
+    stored = (from_parquet(bank.shard_bytes(index), ("state", "outcomes")) for index in shards)
+    true = np.concatenate([world.consequences(rows["state"], rows["outcomes"]) for rows in stored])
+    for entrant in predicting:
+        predicted = np.concatenate([entrant.outputs(index)[CONSEQUENCES] for index in shards])
+        require_right_unit(entrant.label, predicted, true, world.traits.angles)

@@ -1,0 +1,47 @@
+"""Sentences about released results, which need no run."""
+
+from pathlib import Path
+
+import pytest
+
+from raycascade.report import occlusion_page, verdict
+from raycascade.report.occlusion_tables import Rows, memory_table
+from raycascade.report.terminal import print_audit
+from tests.support import read
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+def audit_of(fixture):
+    return read(FIXTURES / fixture / "run/report.json")["audits"]["main"]
+
+
+@pytest.mark.parametrize(
+    ("fixture", "kind", "opening"),
+    [
+        ("format-1", "cascade", verdict.headline),
+        ("format-1-occlusion", "occlusion", lambda audit: next(occlusion_page.findings(audit))),
+    ],
+)
+def test_states_seen_before_are_not_called_fresh(fixture, kind, opening, capsys):
+    audit = audit_of(fixture)
+    assert "fresh" in opening(audit)
+    audit["states_seen_under"] = ["ab" * 32]
+    print_audit(kind, "main", audit)
+    for text in opening(audit), capsys.readouterr().out:
+        assert f"states seen before (in seal {'ab' * 8})" in text
+        assert "fresh" not in text
+
+
+def test_a_pooled_controller_is_judged_across_its_seeds():
+    audit = audit_of("format-1-occlusion")
+    fresh = audit["sets"]["fresh"]
+    pool, *seeds = fresh["comparisons"].values()
+    pool |= {"clears": True, "across_seeds": {"bound": -0.5, "clears": False, "loses": True}}
+    for each in seeds:
+        each |= {"clears": False, "loses": False}
+    name = next(iter(fresh["comparisons"]))
+    said = " ".join(occlusion_page.findings(audit))
+    assert "No controller clears" in said
+    assert f"clearly worse than that policy, paired: {name}." in said
+    assert memory_table(Rows(fresh, audit)).rows[0][4:6] == (-0.5, "no, worse")
