@@ -1,30 +1,34 @@
 """Refusing a bank that shares episodes with one that the models were trained on."""
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
+from raycascade.arrays import FloatArray, IntArray
 from raycascade.banks.bank import Bank
 from raycascade.errors import RaycascadeError
-from raycascade.seeds import as_array, counted, overlap
+from raycascade.evaluation.near_copies import Points, near_copies, pair_up_in_order
+from raycascade.evaluation.state_space import Placed, StateSpace
 from raycascade.sims.choices import FromFile
-
-_COLUMNS = ("seed", "episode_seed", "origin", "state")
 
 
 def require_apart(bank: Bank, training: Bank) -> None:
-    """A seed is one episode, whatever the candidates, the regime or the step at which it starts."""
-    ours, theirs = bank.manifest, training.manifest
-    if any(isinstance(each.world.starts, FromFile) for each in (ours, theirs)):
-        shared = _shared_with_a_file(bank, training)
-    else:
-        ranges = (counted(each.first_seed, each.states) for each in (ours, theirs))
-        shared = as_array(overlap(*ranges))
-    if len(shared) and _family(bank) == _family(training):
+    """A seed is one episode, whatever the candidates, the regime or the step at which it starts.
+
+    Starts from a file may be another bank's under no seed, so their states are compared too.
+    """
+    if _family(bank) != _family(training):
+        return
+    rows, relation = _sharing_a_seed(bank, training), ""
+    if not len(rows) and (_is_from_file(bank) or _is_from_file(training)):
+        rows, relation = _copied(bank, training), ", as near copies or by their episodes"
+    if len(rows):
         raise RaycascadeError(
-            f"{len(shared):,} of the {ours.states:,} states in {bank.folder} are also in the "
-            f"training bank {training.folder}, first seed {shared[0]}. Build a fresh bank."
+            f"{len(rows):,} of the {bank.manifest.states:,} states in {bank.folder} are also in "
+            f"the training bank {training.folder}{relation}, first seed "
+            f"{bank.manifest.first_seed + rows[0]}. Build a fresh bank, from other episodes."
         )
 
 
@@ -33,19 +37,66 @@ def _family(bank: Bank) -> str | None:
     return name if (name := bank.manifest.world.name) in ("bullet", "occlusion") else None
 
 
-def _shared_with_a_file(bank: Bank, training: Bank) -> NDArray[Any]:
-    ours, theirs = bank.read(_COLUMNS), training.read(_COLUMNS)
-    shared = np.zeros(len(ours["seed"]), bool)
-    if "origin" not in ours and "origin" not in theirs:
-        own, other = (rows.get("episode_seed", rows["seed"]) for rows in (ours, theirs))
-        shared |= np.isin(own, other)
-    size = min(rows["state"].shape[1] for rows in (ours, theirs))
+def _is_from_file(bank: Bank) -> bool:
+    return isinstance(bank.manifest.world.starts, FromFile)
 
-    def keys(states: NDArray[Any]) -> list[bytes]:
-        # A file may have been through float32, and placing a state rounds it too.
-        return [row.tobytes() for row in states[:, :size].round(9).astype(np.float32) + 0]
 
-    known = {key for name in theirs.keys() & {"origin", "state"} for key in keys(theirs[name])}
-    for name in ours.keys() & {"origin", "state"}:
-        shared |= [key in known for key in keys(ours[name])]
-    return ours["seed"][shared]
+def _episode_seeds(bank: Bank) -> IntArray:
+    """One for each row, or none if its episodes begin at given states."""
+    if not _is_from_file(bank):
+        return bank.manifest.seeds()
+    if "episode_seed" not in bank.head(1):
+        return np.zeros(0, np.int64)
+    return bank.read(["episode_seed"])["episode_seed"]
+
+
+def _sharing_a_seed(bank: Bank, training: Bank) -> IntArray:
+    ours, theirs = _episode_seeds(bank), _episode_seeds(training)
+    for world in (bank.manifest.world, training.manifest.world):
+        ours, theirs = world.episode_seeds(ours), world.episode_seeds(theirs)
+    return np.flatnonzero(np.isin(ours, theirs))
+
+
+def _copied(bank: Bank, training: Bank) -> IntArray:
+    """Our rows that are near copies of the training bank's, or the other way round."""
+    space = StateSpace(bank, training)
+    ours, theirs = space.place(bank), space.place(training)
+    for comparison in _comparisons(ours, theirs):
+        if copies := near_copies(*comparison, space.grain):
+            return np.unique(copies.rows)
+    for comparison in _comparisons(theirs, ours):
+        if copies := near_copies(*comparison, space.grain):
+            return np.unique(copies.originals)
+    count = min(bank.manifest.states, training.manifest.states)
+    if pair_up_in_order(ours.slow_starts.places[:count], theirs.slow_starts.places[:count]):
+        return np.arange(count)
+    return _sharing_an_episode(ours, theirs)
+
+
+def _sharing_an_episode(ours: Placed, theirs: Placed) -> IntArray:
+    """Separate files may each number theirs from zero, so the states must agree with the ids."""
+    if ours.ids is None or theirs.ids is None:
+        return np.zeros(0, np.int64)
+    shared = np.intersect1d(ours.ids, theirs.ids)
+    pairings = product(_first_and_last(ours, shared), _first_and_last(theirs, shared))
+    agree = any(pair_up_in_order(*places) for places in pairings)
+    return np.flatnonzero(np.isin(ours.ids, shared) & agree)
+
+
+def _first_and_last(placed: Placed, episodes: IntArray) -> list[FloatArray]:
+    """The places of these episodes' first rows, and those of their last."""
+    assert placed.ids is not None
+    order = placed.ids.argsort(kind="stable")
+    firsts = np.searchsorted(placed.ids[order], episodes, "left")
+    lasts = np.searchsorted(placed.ids[order], episodes, "right") - 1
+    return [placed.slow_starts.places[order[each]] for each in (firsts, lasts)]
+
+
+def _comparisons(asking: Placed, asked: Placed) -> Iterator[tuple[Points, Points, list[Points]]]:
+    """Queries, a reference, and points that show how near to it fresh ones come."""
+    yield asking.starts, asked.starts, [asked.starts]
+    yield asking.starts, asked.ends, [asked.starts, asked.ends]
+    yield asking.slow_starts, asked.slow_starts, [asked.slow_starts]
+    if asked.trajectories is not None:
+        joined = replace(asked.slow_starts, episodes=asked.trajectories[asked.slow_starts.rows])
+        yield asking.slow_starts, joined, [joined]
