@@ -35,8 +35,7 @@ def default_shard_size(world: AnyWorld, encode: Encode, states: int) -> int:
 
 
 def _largest_shard(world: AnyWorld) -> int:
-    values = world.action_values + world.candidate_count * world.traits.state_size
-    return max(1, MAX_SHARD_VALUES // values)
+    return max(1, MAX_SHARD_VALUES // world.row_values)
 
 
 def _state_bytes(world: AnyWorld) -> int:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from raycascade.arrays import Arrays, Bytes
 from raycascade.records import Corruption, Record, Sha256, sha256
+from raycascade.sims.world import IMAGE_SIZE
 
 # Every bank has the first four. Their order is part of the outcome digest.
 PHYSICAL_COLUMNS = (
@@ -20,7 +21,6 @@ PHYSICAL_COLUMNS = (
     "episode",
 )
 FEATURE_COLUMNS = ("features", "future_features")
-_IMAGE_SIZE = 4096
 UNREADABLE = (pa.ArrowException, OSError, ValueError)
 """What pyarrow raises for bytes that are not whole Parquet."""
 
@@ -56,7 +56,7 @@ def to_parquet(rows: Arrays) -> bytes:
     table = pa.table({name: _to_arrow(array) for name, array in rows.items()})
     sink = pa.BufferOutputStream()
     # Floating-point results hardly compress, but an image's few values do.
-    is_image = "state" in rows and rows["state"][:1].size >= _IMAGE_SIZE
+    is_image = "state" in rows and rows["state"][:1].size >= IMAGE_SIZE
     pq.write_table(
         table, sink, compression="none", use_dictionary=is_image, write_statistics=["seed"]
     )

@@ -22,6 +22,12 @@ def outcome_losses(world: World, tasks: Tasks, rows: Arrays) -> FloatArray:
     return tasks.at(rows).losses(world.consequences(rows["state"], rows["outcomes"]))
 
 
+def _without_images(world: World, rows: Arrays) -> Arrays:
+    if not world.traits.has_image_states:
+        return rows
+    return {"seed": rows["seed"], "actions": rows["actions"], "state": rows["state"][:, :0]}
+
+
 class Baselines:
     def __init__(
         self, world: World, tasks: Tasks, shards: Iterable[Arrays], episodes: Episodes
@@ -32,9 +38,11 @@ class Baselines:
         """The bank's own totals: for each task, the candidate that was best in hindsight."""
         sample = []
         for rows in shards:
-            self.best_constant += outcome_losses(world, tasks, rows).sum(axis=0)
+            losses = outcome_losses(world, tasks, rows)
+            self.best_constant += losses.sum(axis=0)
             if rows["seed"][0] <= training_seeds[-1]:
-                sample.append(take(rows, np.isin(rows["seed"], training_seeds)))
+                columns = _without_images(world, rows) | {"losses": losses}
+                sample.append(take(columns, np.isin(rows["seed"], training_seeds)))
         self.actions_only = ActionsOnly(world, tasks, concatenate(sample), episodes)
 
 
@@ -43,7 +51,7 @@ class ActionsOnly:
 
     Each state is predicted by a fit that left its fold out, and so its whole episode. One fit gives
     losses, and another consequences, which can be compared with a goal. Each task takes the one
-    that decides better.
+    that decides better. A fit to every pixel would take gigabytes, so images get only the first.
     """
 
     def __init__(self, world: World, tasks: Tasks, rows: Arrays, episodes: Episodes) -> None:
@@ -59,10 +67,11 @@ class ActionsOnly:
             np.float32
         )
 
-        consequences = world.consequences(rows["state"], rows["outcomes"])
-        losses = tasks.at(rows).losses(consequences)
-        centred = (losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)
-        self._fits = _cross_fits(self._features(rows), [centred, consequences], self._folds(rows))
+        losses = rows["losses"]
+        targets = [(losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)]
+        if not world.traits.has_image_states:
+            targets.append(world.consequences(rows["state"], rows["outcomes"]))
+        self._fits = _cross_fits(self._features(rows), targets, self._folds(rows))
         direct, indirect = (regret(each, losses).mean(axis=0) for each in self._both(rows))
         self._direct = direct <= indirect
 
@@ -75,6 +84,8 @@ class ActionsOnly:
         for fold, fit in enumerate(self._fits):
             predicted[folds == fold] = np.tensordot(features[folds == fold], fit, 1)
         losses, consequences = np.dsplit(predicted, [len(self._tasks)])
+        if self._world.traits.has_image_states:
+            return losses.swapaxes(1, 2), losses.swapaxes(1, 2)
         return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
 
     def _folds(self, rows: Arrays) -> IntArray:

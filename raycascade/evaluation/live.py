@@ -10,7 +10,7 @@ from raycascade.engine.hosting import Host
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.entrant import Entrant
 from raycascade.models.live.contract import ModelSpec
-from raycascade.models.live.trial import Profile
+from raycascade.models.live.trial import TRIAL_STATES, Profile
 from raycascade.progress import track
 from raycascade.records import digest
 from raycascade.routing.timings import TIMED_STATES
@@ -54,8 +54,9 @@ class StoredOutputs:
 def run_live(
     cluster: Cluster, bank: Bank, spec: ModelSpec, tasks: Tasks, folder: Location
 ) -> Entrant:
-    manifest, head = bank.manifest, bank.head(TIMED_STATES)
+    manifest = bank.manifest
     world, indices = manifest.world, range(manifest.shard_count)
+    head = bank.head(TRIAL_STATES if world.traits.has_image_states else TIMED_STATES)
     with Host(cluster, spec, tasks, world, head) as host:
         profile, arguments = host.profile, spec.reference.arguments
         renderer = [reference.present_sha256 for reference in world.simulator_code]

@@ -121,9 +121,7 @@ class StateSpace:
 
 
 def _sample_size(bank: Bank) -> int:
-    world = bank.manifest.world
-    values = world.action_values + world.candidate_count * world.traits.state_size
-    return min(SAMPLE_STATES, max(8, SAMPLE_VALUES // values))
+    return min(SAMPLE_STATES, max(8, SAMPLE_VALUES // bank.manifest.world.row_values))
 
 
 def _projection(size: int, banks: tuple[Bank, ...]) -> FloatArray | None:

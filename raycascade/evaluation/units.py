@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from raycascade.arrays import FloatArray
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.evaluation.entrant import Entrant
@@ -21,7 +22,13 @@ def require_right_units(bank: Bank, entrants: Iterable[Entrant]) -> None:
     states = states_to_compare(world.candidate_count * world.traits.consequence_size)
     shards = range(min(manifest.shard_count, math.ceil(states / manifest.shard_size)))
     stored = (from_parquet(bank.shard_bytes(index), ("state", "outcomes")) for index in shards)
-    true = np.concatenate([world.consequences(rows["state"], rows["outcomes"]) for rows in stored])
+    candidates = 1 if world.traits.has_image_states else world.candidate_count
+
+    def joined(parts: Iterable[FloatArray]) -> FloatArray:
+        # Copies, so that the rest of each shard is freed.
+        return np.concatenate([part[:, :candidates].copy() for part in parts])
+
+    true = joined(world.consequences(rows["state"], rows["outcomes"]) for rows in stored)
     for entrant in predicting:
-        predicted = np.concatenate([entrant.outputs(index)[CONSEQUENCES] for index in shards])
+        predicted = joined(entrant.outputs(index)[CONSEQUENCES] for index in shards)
         require_right_unit(entrant.label, predicted, true, world.traits.angles)

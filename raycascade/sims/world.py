@@ -16,6 +16,8 @@ from raycascade.sims.contract import Simulator, Tasks
 from raycascade.usercode.reference import Reference
 
 MAX_ACTION_VALUES = 5_000_000
+IMAGE_SIZE = 4096
+"""A state of so many numbers or more is treated as an image."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Traits:
     @property
     def action_size(self) -> int:
         return len(self.actions.low)
+
+    @property
+    def has_image_states(self) -> bool:
+        return self.state_size >= IMAGE_SIZE
 
 
 class World(Record):
@@ -114,6 +120,11 @@ class World(Record):
     def action_values(self) -> int:
         steps = self.history_length + self.candidate_length
         return self.candidate_count * steps * self.traits.action_size
+
+    @property
+    def row_values(self) -> int:
+        """About how many numbers a bank keeps of each state."""
+        return self.action_values + self.candidate_count * self.traits.state_size
 
     @property
     def work(self) -> float:
