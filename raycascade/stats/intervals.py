@@ -104,6 +104,7 @@ def percentile_holds(sample: Sample) -> bool:
 
 
 def _events(sample: Sample) -> float:
-    """For a rate near 0 or 1, the count of the rarer outcome. For normal values, clusters / 6."""
+    """How many clusters carry the variation: of a rate, those with the rarer outcome."""
     influence = sample.relative_influence
-    return float(np.square(np.abs(influence).sum()) / np.square(influence).sum() / 4)
+    distances = np.abs(influence - np.median(influence))
+    return float(np.square(distances.sum()) / np.square(distances).sum())

@@ -53,7 +53,8 @@ def _by_skewness(sample: Sample) -> Sides:
 
 def _by_sign(sample: Sample) -> Sides:
     """Values of one sign are taken to be as skewed as a gamma distribution: 2 × variance / mean."""
-    if sample.values.min() < 0 < sample.values.max():
+    lowest, highest = sample.values.min(), sample.values.max()
+    if lowest < 0 < highest or lowest == highest == 0:
         return 0, 0
     design = sample.design
     relative_mean = (design.weights * sample.values).sum() / sample.largest_deviation

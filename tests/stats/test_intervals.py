@@ -34,8 +34,7 @@ def ends(interval):
     ],
 )
 def test_coverage(case, clusters):
-    share, _ = coverage.simulate(coverage.CASES[case], clusters, trials=1500)
-    assert share >= 0.92
+    assert coverage.simulate(coverage.CASES[case], clusters, trials=1500).coverage >= 0.92
 
 
 @pytest.mark.parametrize("count", [3, 10, 30])
@@ -49,8 +48,7 @@ def test_exact_coverage_at_the_worst_rates(count):
     [("Normal", 3, 1.35), ("Normal", 10, 1.1), ("Normal", 100, 1.03), ("Rate 0.5", 30, 1.15)],
 )
 def test_it_is_little_wider_than_student_s_or_wilson_s(case, clusters, most):
-    _, width = coverage.simulate(coverage.CASES[case], clusters, trials=200)
-    assert 1 <= width <= most
+    assert 1 <= coverage.simulate(coverage.CASES[case], clusters, trials=200).width_ratio <= most
 
 
 def test_from_500_clusters_it_is_the_percentile_interval():

@@ -1,6 +1,6 @@
 """How often the default 95% interval holds the truth, and how wide it is. See docs/intervals.md."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -11,14 +11,14 @@ import scipy.stats
 from raycascade.arrays import FloatArray
 from raycascade.stats.arms import Arm, resampled_arms
 from raycascade.stats.bootstrap import Kernel
-from raycascade.stats.intervals import FEWEST_CLUSTERS, PERCENTILE, Statistic
+from raycascade.stats.intervals import FEWEST_CLUSTERS, Statistic, percentile_holds
 from raycascade.stats.ratios import resampled_sums
 from raycascade.stats.samples import Sample
 from raycascade.stats.scales import RATE, Scale
 
-LEVEL, TRIALS, DRAWS = 0.95, 4000, 2000
-SIZES = (3, 5, 10, 30, 100, 200, 500, 1000)
-EXACT_SIZES = (3, 5, 10, 30, 100, 200)
+LEVEL, TRIALS, DRAWS = 0.95, 4000, 1000
+SIZES = (3, 5, 10, 30, 200, 500)
+EXACT_SIZES = (3, 5, 10, 20, 30, 100)
 
 Rng = np.random.Generator
 Ends = tuple[float, float]
@@ -42,6 +42,15 @@ class Trial:
 class Case:
     truth: float
     trial: Callable[[Rng, int], Trial]
+
+
+@dataclass(frozen=True)
+class Found:
+    coverage: float
+    width_ratio: float
+    """The mean width over the reference's."""
+    percentile_share: float
+    """Of samples that got the percentile interval."""
 
 
 def _in_one_call(kernel: Kernel, draws: int) -> FloatArray:
@@ -193,14 +202,14 @@ CASES = {
 }
 
 
-def simulate(case: Case, clusters: int, trials: int = TRIALS) -> tuple[float, float]:
-    """The share of intervals that hold the truth, and their mean width over the reference's."""
+def simulate(case: Case, clusters: int, trials: int = TRIALS) -> Found:
     rng = np.random.default_rng(clusters)
     made = [case.trial(rng, clusters) for _ in range(trials)]
     low, high = np.array([trial.ends() for trial in made]).T
     covered = (low <= case.truth) & (case.truth <= high)
     reference = np.mean([trial.reference_width for trial in made])
-    return float(covered.mean()), float((high - low).mean() / reference)
+    percentiles = [percentile_holds(trial.statistic.sample) for trial in made]
+    return Found(covered.mean(), (high - low).mean() / reference, np.mean(percentiles))
 
 
 def lowest_for_one_rate(count: int) -> float:
@@ -231,36 +240,26 @@ def lowest_for_two_rates(count: int) -> float:
     return min(exact(*each) for each in product(grid, grid) if sum(each) < 0.999)
 
 
-def largest_shift(case: Case, clusters: int, trials: int = 200) -> float:
-    """How far an end lies from the percentile interval's at most, as a share of the width."""
-    rng, shifts = np.random.default_rng(clusters), []
-    for _ in range(trials):
-        trial = case.trial(rng, clusters)
-        low, high = trial.ends()
-        percentile = trial.statistic.interval(LEVEL, method=PERCENTILE)
-        shifts.append(max(abs(low - percentile.low), abs(high - percentile.high)) / (high - low))
-    return max(shifts)
-
-
-def _table(heading: str, sizes: Sequence[int], rows: Iterable[list[str]]) -> Iterator[str]:
-    yield f"\n| {heading} | {' | '.join(f'{size:,}' for size in sizes)} |"
-    yield "|---" * (1 + len(sizes)) + "|"
-    yield from (f"| {' | '.join(row)} |" for row in rows)
+def _print_table(headings: Sequence[object], rows: Mapping[str, Sequence[str]]) -> None:
+    print(f"\n| {' | '.join(map(str, headings))} |")
+    print("|---" * len(headings) + "|")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def coverage() -> None:
     """The default interval's coverage and width, by the number of clusters."""
-    found = {name: [simulate(case, size) for size in SIZES] for name, case in CASES.items()}
-    shares = ([name, *(f"{100 * share:.1f}" for share, _ in row)] for name, row in found.items())
-    widths = ([name, *(f"{width:.2f}" for _, width in row)] for name, row in found.items())
+    shares, widths = {}, {}
+    for name, case in CASES.items():
+        found = [simulate(case, size) for size in SIZES]
+        shares[name] = [f"{100 * each.coverage:.1f}" for each in found]
+        shares[name].append(f"{found[-1].percentile_share:.0%}")
+        widths[name] = [f"{each.width_ratio:.2f}" for each in found]
+    _print_table(["Coverage, %", *SIZES, f"Percentile at {SIZES[-1]}"], shares)
+    _print_table(["Width ratio", *SIZES], widths)
     exact = {"One rate": lowest_for_one_rate, "Two paired rates": lowest_for_two_rates}
-    lowest = (
-        [name, *(f"{100 * function(size):.1f}" for size in EXACT_SIZES)]
-        for name, function in exact.items()
-    )
-    for line in (
-        *_table("Coverage, %", SIZES, shares),
-        *_table("Lowest coverage, %", EXACT_SIZES, lowest),
-        *_table("Width ratio", SIZES, widths),
-    ):
-        print(line)
+    lowest = {
+        name: [f"{100 * at_worst(size):.1f}" for size in EXACT_SIZES]
+        for name, at_worst in exact.items()
+    }
+    _print_table(["Lowest coverage, %", *EXACT_SIZES], lowest)
