@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -135,6 +136,12 @@ def _has_plain_storage(tensor: Any) -> bool:
     return tensor.layout == torch.strided and not unusual
 
 
+def _is_generated(file: Path) -> bool:
+    """By torch.compile, whose output differs between machines. It sets the first variable."""
+    caches = (os.environ.get(name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))
+    return any(file.is_relative_to(cache) for cache in caches if cache)
+
+
 def code_sha256(objects: Iterable[object], named: str, imported: Iterable[str]) -> str:
     """Of the `named` source, the user's `imported` modules, and the classes of its `objects`.
 
@@ -143,7 +150,7 @@ def code_sha256(objects: Iterable[object], named: str, imported: Iterable[str]) 
     kinds = {type(part) for part in objects}
     adapters = {kind for kind in kinds if kind.__module__.startswith("raycascade.")}
     files = {_module_file(sys.modules[name]) for name in imported}
-    own = {file for file in files if file and not is_installed(file)}
+    own = {file for file in files if file and not (is_installed(file) or _is_generated(file))}
     own |= {file for kind in kinds - adapters if (file := _file_of(kind))}
     hashes = [sha256(file.read_bytes()) for file in own]
     hashes += [getattr(kind, "revision", kind.__name__) for kind in adapters]

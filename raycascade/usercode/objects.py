@@ -1,5 +1,8 @@
 """Classes, functions and objects that are handed over in Python, such as from a notebook."""
 
+import inspect
+import io
+import operator
 import os
 import sys
 from contextlib import ExitStack
@@ -13,6 +16,29 @@ import cloudpickle
 from raycascade.errors import RaycascadeError
 from raycascade.usercode.inspection import own_modules
 from raycascade.usercode.source import is_installed
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What torch.compile made is compiled again on arrival. torch would refuse it, or drop it."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if compiler := _compiler_of(value):
+            return operator.call, (compiler, value._torchdynamo_orig_callable)
+        torch = sys.modules.get("torch")
+        is_module = torch and isinstance(value, torch.nn.Module)
+        if is_module and (call := vars(value).get("_compiled_call_impl")):
+            make, arguments, state, *rest = value.__reduce_ex__(self.proto)
+            return make, arguments, state | {"_compiled_call_impl": call}, *rest
+        return super().reducer_override(value)
+
+
+def _compiler_of(value: Any) -> Any:
+    """If this is a compiled function, the object that made it, with its backend and options."""
+    if not (inspect.isfunction(value) and hasattr(value, "_torchdynamo_orig_callable")):
+        return None
+    cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
+    maker = cells["self"].cell_contents if "self" in cells else None
+    return maker if type(maker).__name__ == "OptimizeContext" else None
 
 
 @dataclass(frozen=True)
@@ -32,13 +58,14 @@ class Handed:
                     cloudpickle.register_pickle_by_value(module)
                     stack.callback(cloudpickle.unregister_pickle_by_value, module)
             try:
-                data = cloudpickle.dumps(value)
+                _Pickler(data := io.BytesIO()).dump(value)
             except Exception as error:
                 raise RaycascadeError(
                     f"{name} cannot be sent to a worker ({error}). Name a factory by its SPEC."
                 ) from None
         folders = (Path(entry).resolve() for entry in sys.path)
-        handed = cls(data, Path.cwd(), tuple(os.fspath(f) for f in folders if not is_installed(f)))
+        import_path = tuple(os.fspath(each) for each in folders if not is_installed(each))
+        handed = cls(data.getvalue(), Path.cwd(), import_path)
         vars(handed)["value"] = value  # Unpacking it here would overwrite its class's methods.
         return handed
 

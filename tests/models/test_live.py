@@ -1,5 +1,10 @@
 """How a user's model is called and checked, without Ray."""
 
+import copy
+import sys
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +13,8 @@ from raycascade import Needs, RaycascadeError
 from raycascade.models.live import guest, scene
 from raycascade.models.live.contract import ModelSpec
 from raycascade.models.live.trial import Worker
+from raycascade.usercode.inspection import code_sha256
+from raycascade.usercode.objects import Handed
 from tests import guests
 from tests.guests import Glider, small_bank
 
@@ -215,6 +222,51 @@ def test_latency_leaves_out_rendering(bank, monkeypatch):
 def test_a_bank_that_does_not_fit_is_refused(bank, needs, message):
     with pytest.raises(RaycascadeError, match=f"the bank does not fit: .*{message}"):
         hosted(bank, type("Picky", (Glider,), {"needs": needs}))
+
+
+class Network(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.compiler.is_compiling()
+
+
+def compiled_in_place(network):
+    network.compile(backend="eager")
+    return network
+
+
+def compiled_forward(network):
+    network.forward = torch.compile(network.forward, backend="eager")
+    return network
+
+
+def compiled_function(network):
+    return torch.compile(lambda x: network(x), backend="eager")
+
+
+@pytest.mark.parametrize(
+    "compiled",
+    [
+        partial(torch.compile, backend="eager"),
+        compiled_in_place,
+        compiled_forward,
+        compiled_function,
+    ],
+)
+def test_a_compiled_object_from_python_arrives_compiled(compiled):
+    network, x = Network(2, 2), torch.ones(2)
+    expected = network(x) + 1
+    arrived = copy.copy(Handed.of(compiled(network), "network")).value
+    network.bias.data += 1  # Which a copy does not follow.
+    assert torch.equal(arrived(x), expected)
+
+
+def test_what_the_compiler_writes_is_not_the_model_s_code(tmp_path, monkeypatch):
+    (file := tmp_path / "kernel.py").write_text("# Differs between machines.")
+    monkeypatch.setitem(sys.modules, "kernel", SimpleNamespace(__file__=str(file)))
+    without = code_sha256([], "named", [])
+    assert code_sha256([], "named", ["kernel"]) != without
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    assert code_sha256([], "named", ["kernel"]) == without
 
 
 class Compiled:
