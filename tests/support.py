@@ -19,8 +19,8 @@ from raycascade.banks.manifest import BankSpec
 from raycascade.banks.writer import open_writer
 from raycascade.cli.main import main
 from raycascade.sims import PushT
-from raycascade.sims.world import simulator_of
 from raycascade.usercode import reference
+from raycascade.usercode.source import read_code_anew
 
 COMMAND = [sys.executable, "-m", "raycascade"]
 
@@ -69,10 +69,9 @@ def refusal(*arguments):
 def as_new_process(monkeypatch):
     """Forget the code that this process has found, loaded or been told to trust."""
     monkeypatch.setattr(reference, "_sources", {})
+    monkeypatch.setattr(reference, "_archives", {})
     monkeypatch.setattr(reference, "_trusted", set())
-    simulator_of.cache_clear()
-    for name in [name for name in sys.modules if name.startswith("raycascade_user_")]:
-        monkeypatch.delitem(sys.modules, name)
+    read_code_anew()
 
 
 def as_new_user(monkeypatch, home):

@@ -20,6 +20,7 @@ from raycascade.sims.tasks import tasks_for
 from raycascade.specs import split_spec
 from raycascade.studies.files import load_tasks
 from raycascade.usercode.reference import trust
+from raycascade.usercode.source import read_code_anew
 
 if TYPE_CHECKING:
     import polars
@@ -49,6 +50,7 @@ class Bank(bank.Bank):
 
     def tasks(self, tasks: TaskList = None, *, query: "Query | None" = None) -> Tasks:
         """With a `query`, as its model is given them: for those states' goals."""
+        read_code_anew()
         chosen = tasks_for(self.manifest.world, load_tasks(tasks))
         return chosen if query is None else chosen.at(self.head(len(query)))
 
@@ -146,6 +148,7 @@ def build_bank(
     **resources: Unpack[Resources],
 ) -> Bank:
     """Build, resume or open a bank. `env` is a world's name, `gym:ID`, a SPEC or a class."""
+    read_code_anew()
     chosen = {"starts": starts, "candidates": candidates, "goals": goals, **(settings or {})}
     world, given = make_world(env, chosen, "Cannot build this bank")
     world.require_installed()

@@ -8,6 +8,7 @@ from raycascade.sims.checker import Finding, examine, is_lively, sample
 from raycascade.sims.choices import MidEpisode
 from raycascade.sims.requests import make_world
 from raycascade.sims.world import World
+from raycascade.usercode.source import read_code_anew
 
 STATES = 6
 # The longest that leaves episodes running is taken.
@@ -18,6 +19,7 @@ def findings(
     env: Any, settings: Mapping[str, Any], states: int, first_seed: int
 ) -> Iterator[tuple[str, Finding]]:
     """From resets, and from mid-episode, where there is most to forget in a restore."""
+    read_code_anew()
     world, given = make_world(env, settings, "Cannot check this world")
     world.require_installed()
     first = sample(given, states, first_seed)

@@ -18,6 +18,7 @@ from raycascade.specs import split_spec
 from raycascade.studies.occlusion.config import MAX_EPISODES
 from raycascade.studies.occlusion.seal import OcclusionRun
 from raycascade.usercode.reference import Reference
+from raycascade.usercode.source import read_code_anew
 
 
 class _Request(Record):
@@ -56,6 +57,7 @@ def evaluate_controllers(
     `controllers` is a SPEC, a class, an object or a function; or a list or a labelled dict of them.
     `band` is the run's unless it is given.
     """
+    read_code_anew()
     opened = None if run is None else OcclusionRun(location(run))
     usual = opened.served_seal().protocol.band if opened else BAND
     wanted = {

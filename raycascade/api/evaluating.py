@@ -48,6 +48,7 @@ def evaluate(
     opened = _opened(bank)
     if trust_code:
         trust(opened.manifest.world.user_code)
+    chosen = opened.tasks(tasks)  # First, since it has all code that is named after it read anew.
     labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
     specs = [_named(model, label) for label, model in labelled]
     if strangers := set(methods or ()) - {spec.label for spec in specs}:
@@ -57,7 +58,7 @@ def evaluate(
         for spec in specs
     ]
     plan = Resampling.parse({"draws": draws, "level": level, "seed": seed}, "Cannot evaluate")
-    training, chosen = [_opened(each) for each in _many(trained_on)], opened.tasks(tasks)
+    training = [_opened(each) for each in _many(trained_on)]
     require_sound(opened, specs, training, plan)
     place = None if out is None else location(out)
     with _advising_resume(), open_folder(place, opened) as folder:

@@ -13,6 +13,7 @@ from raycascade.sims.requests import continuing
 from raycascade.studies.config import Study
 from raycascade.studies.files import load_study
 from raycascade.studies.stages import LAST_STAGE, is_sealed_by
+from raycascade.usercode.source import read_code_anew
 
 Summary = dict[str, Any]
 
@@ -30,6 +31,7 @@ def run_study(
 
     Returns what `report.json` holds, or None for a stage before the seal.
     """
+    read_code_anew()
     settings = load_study(os.fspath(study))
     is_sealed, extras = is_sealed_by(settings.kind, through), {}
     if isinstance(settings, Study):

@@ -210,9 +210,13 @@ class World(Record):
         return []
 
 
-@lru_cache(maxsize=32)
 def simulator_of(world: World) -> Simulator:
     """This process's own."""
+    return _kept_simulator(world, *(code.generation for code in world.simulator_code))
+
+
+@lru_cache(maxsize=32)
+def _kept_simulator(world: World, *_generations: int) -> Simulator:
     return world.simulator()
 
 

@@ -5,8 +5,8 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import chdir, contextmanager, redirect_stdout
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from functools import partial, reduce
 from pathlib import Path
 from traceback import extract_tb
@@ -18,6 +18,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import Record, Sha256, digest, unless_set
 from raycascade.specs import split_spec
 from raycascade.usercode import inspection
+from raycascade.usercode.importing import module_of
 from raycascade.usercode.objects import Handed
 from raycascade.usercode.source import (
     Source,
@@ -32,7 +33,9 @@ FORMS = "package.module:name or file.py:name"
 GYMNASIUM = "raycascade.adapters:Gymnasium"
 
 # Where this process finds what a reference names. Paths stay out of the records that are hashed.
-_sources: dict[tuple[str | None, ...], Callable[[], Source]] = {}
+_sources: dict[tuple[str | None, ...], Source] = {}
+# With a source that came from another process: its files, unless they are too large.
+_archives: dict[tuple[str | None, ...], bytes | None] = {}
 _objects: dict[tuple[str | None, ...], Handed] = {}
 # What this process may run: the user has named it, or has said to trust it.
 _trusted: set["Reference"] = set()
@@ -84,16 +87,18 @@ class Reference(Record):
             )
             target, sha256 = f"__main__:{named.__name__}", digest([each(given) for each in hashes])
             fields["token"] = None if lasting else secrets.token_hex(8)
-            _objects[target, sha256, fields["token"]] = Handed.of(given, named.__name__)
-            return cls.parse({"target": target, "sha256": sha256, **fields}, target)
+            reference = cls.parse({"target": target, "sha256": sha256, **fields}, target)
+            _objects[reference._key] = Handed.of(given, named.__name__)
+            return reference
         where, _, name = target.rpartition(":")
         if not where or not all(map(str.isidentifier, name.split("."))):
             raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
         source = find_source(where, fields["code"], Path.cwd())
         reference = cls.parse({"target": target, "sha256": source.sha256, **fields}, target)
-        _sources[reference._key] = lambda: source
+        _sources[reference._key] = source
+        _archives.pop(reference._key, None)
         _trusted.add(reference)
-        note_named(reference, source)
+        note_named(reference, reference._user_source)
         return reference
 
     @property
@@ -107,7 +112,7 @@ class Reference(Record):
 
     @property
     def _key(self) -> tuple[str | None, ...]:
-        return self.target, self.sha256, self.token
+        return self.target, self.code, self.sha256, self.token
 
     @property
     def source(self) -> Source:
@@ -118,9 +123,20 @@ class Reference(Record):
                     f"{self.name} was defined in a notebook or script that is not this one. "
                     f"To use it from elsewhere, keep it in a file and name it as {FORMS}."
                 )
-            found = _search(where, self.code, self.sha256)
-            _sources[self._key] = lambda: found
-        return _sources[self._key]()
+            _sources[self._key] = _search(where, self.code, self.sha256)
+        if self._key in _archives:
+            _sources[self._key] = unpacked(_sources[self._key], _archives[self._key])
+            del _archives[self._key]
+        return _sources[self._key]
+
+    @property
+    def _user_source(self) -> Source:
+        """What is trusted or not. For our Gymnasium adapter, that is the module in its id."""
+        in_id = re.match(r"([\w.]+)[:/]", str(self.arguments.get("id", "")))
+        if self.target == GYMNASIUM and in_id:
+            with suppress(RaycascadeError):  # A namespace need not be a module.
+                return find_source(in_id[1], None, self.source.base)
+        return self.source
 
     @property
     def is_found(self) -> bool:
@@ -139,12 +155,17 @@ class Reference(Record):
         return self.source.sha256 if self.is_found else self.sha256
 
     @property
+    def generation(self) -> int:
+        """It rises whenever the code is to be read anew."""
+        return self.source.generation if self.is_found else 0
+
+    @property
     def is_edited(self) -> bool:
         return self.present_sha256 != self.sha256
 
     @property
     def _may_run(self) -> bool:
-        return self in _trusted or self._names_no_code or was_named(self, self.source)
+        return self in _trusted or self._names_no_code or was_named(self, self._user_source)
 
     @property
     def _names_no_code(self) -> bool:
@@ -159,7 +180,7 @@ class Reference(Record):
         if self._key in _objects or self._may_run:
             return
         arguments = "".join(f",{key}={value}" for key, value in self.arguments.items())
-        place = self.source.root or "the installed packages"
+        place = self._user_source.root or "the installed packages"
         raise RaycascadeError(
             f"This would run {self.target}{arguments:.200}, from {place}. A stored file names that "
             "code, and you have not. If you trust it, add --trust-code, or trust_code=True in "
@@ -181,7 +202,7 @@ class Reference(Record):
         self.require_trusted()
         source = self.source
         with self.at_home(), blamed(f"Importing {self.target}"):
-            module = source.module()
+            module = module_of(source)
         try:
             return reduce(getattr, self.name.split("."), module)
         except AttributeError:
@@ -241,7 +262,9 @@ def _arrive_with_source(
     reference = Reference(**fields)
     if may_run:
         _trusted.add(reference)
-    _sources.setdefault(reference._key, partial(unpacked, source, archive))
+    known = _sources.get(reference._key)
+    if known is None or known.generation < source.generation:
+        _sources[reference._key], _archives[reference._key] = source, archive
     return reference
 
 

@@ -2,23 +2,23 @@
 
 import ast
 import atexit
-import importlib
 import importlib.util
 import io
 import os
+import platform
 import shutil
 import site
-import sys
 import sysconfig
 import tempfile
+import time
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
 
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest, sha256
@@ -27,6 +27,8 @@ MAX_SHIPPED_BYTES = 100_000_000
 MAX_FILES = 20_000
 # Results and environments often lie among the code.
 _NOT_CODE = {"manifest.json", "run.json", "eval.json", "pyvenv.cfg", "conda-meta"}
+
+_generation = 0
 
 
 @cache
@@ -37,6 +39,15 @@ def _library_folders() -> list[Path]:
 
 def is_installed(file: Path) -> bool:
     return any(map(file.resolve().is_relative_to, _library_folders()))
+
+
+def read_code_anew() -> None:
+    """Code that is named from now on is imported and sent again, since its data may have changed.
+
+    Each call of the Python interface begins with this, as each command begins a new process.
+    """
+    global _generation
+    _generation = max(_generation + 1, time.time_ns())
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,9 @@ class Source:
     files: tuple[str, ...] = ()
     """What the workers need of `root`."""
     sha256: str = ""
+    """Of its Python files alone."""
+    generation: int = field(default_factory=lambda: _generation)
+    host: str = field(default_factory=platform.node)
 
     def hashed(self) -> "Source":
         if self.root is None:
@@ -66,25 +80,6 @@ class Source:
             return self.hashed() == self
         except OSError:
             return False
-
-    def module(self) -> ModuleType:
-        folders = [self.root, (self.root / self.entry).parent] if self.root else []
-        sys.path[:0] = [str(each) for each in dict.fromkeys(folders) if str(each) not in sys.path]
-        if not (self.root and self.entry.endswith(".py")):
-            return importlib.import_module(self.entry)
-        # Not under the file's own name: many are called model.py.
-        name = f"raycascade_user_{digest(self.entry, self.sha256)[:16]}"
-        if name not in sys.modules:
-            path = self.root / self.entry
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(path)
-            try:
-                # From the source, since cached bytecode misses an edit within the same second.
-                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
 
 
 def find_source(where: str, code: str | None, base: Path) -> Source:
@@ -162,7 +157,7 @@ def _files(top: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, paths)
 
 
-@cache
+@lru_cache(maxsize=8)
 def pack(source: Source) -> bytes | None:
     """Its files as an archive, unless there are none or they are too large."""
     root, archive = source.root, io.BytesIO()
@@ -177,7 +172,7 @@ def pack(source: Source) -> bytes | None:
 @cache
 def unpacked(source: Source, archive: bytes | None) -> Source:
     """The source where it is, if this node has it there, and otherwise a copy."""
-    if source.is_here():
+    if source.is_here() and (source.host == platform.node() or _has_same_data(source, archive)):
         return source
     if archive is None:
         raise RaycascadeError(
@@ -188,3 +183,14 @@ def unpacked(source: Source, archive: bytes | None) -> Source:
     atexit.register(shutil.rmtree, root, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
     return replace(source, root=root, base=source.base if source.base.is_dir() else root)
+
+
+def _has_same_data(source: Source, archive: bytes | None) -> bool:
+    """Another node may have the same code in the same place, beside older weights."""
+    if archive is None or source.root is None:
+        return True
+    for member in zipfile.ZipFile(io.BytesIO(archive)).infolist():
+        file = source.root / member.filename
+        if not file.is_file() or zlib.crc32(file.read_bytes()) != member.CRC:
+            return False
+    return True

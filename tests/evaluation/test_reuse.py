@@ -59,6 +59,15 @@ router = { hidden = [4], epochs = 2 }
 timing = { warmups = 1, rounds = 1, repeats = 5, queries = 2 }
 audits.main = { banks = { audit = 10 }, draws = 1000, random_policies = 10 }
 """
+BESIDE_ITS_DATA = """
+from pathlib import Path
+from tests.guests import glide
+
+class Mine:
+    def predict(self, query):
+        drag = float(Path(__file__).with_name("drag.txt").read_text())
+        return glide(query.state[:, None], query.actions, drag)
+"""
 FIRST_SEED = 14  # The first ten states are not on the ice.
 BUILD = ["bank", "build", "--env", "mine.py:Icy", "--states", 40, "--out", "bank"]
 
@@ -201,3 +210,40 @@ def test_a_study_is_not_audited_with_other_data(sealed, change, command, setting
     change(**setting)
     assert message in refusal(*command, "run")
     assert read(Path("run/run.json"))["seals"][0]["opened"] is None
+
+
+def test_checkpoints_with_the_same_code_keep_their_own_data(bank):
+    for name, drag in {"good": "0.9", "bad": "-0.9"}.items():
+        Path(name).mkdir()
+        Path(name, "drag.txt").write_text(drag)
+        Path(name, "model.py").write_text(BESIDE_ITS_DATA)
+    models = {name: f"model.py:Mine,code={name}" for name in ("good", "bad")}
+    result = raycascade.evaluate(bank, models)["models"]
+    assert result["good"]["regret"] == 0 < result["bad"]["regret"]
+
+
+def test_one_process_notices_data_that_was_read_on_import(change):
+    Path("early.py").write_text(
+        "from tests.guests import Puck, glide\n"
+        "DRAG = float(open('drag.txt').read())\n"
+        "class Early(Puck):\n"
+        "    def step(self, action): self.now = glide(self.now, action[None], DRAG)"
+    )
+    Path("drag.txt").write_text("0.9")
+    raycascade.build_bank("bank", "early.py:Early", 4)
+    Path("drag.txt").write_text("0.5")
+    with pytest.raises(RaycascadeError, match="4 of 4 states differ"):
+        raycascade.build_bank("bank", "early.py:Early", 4)
+
+
+def test_goals_from_a_file_are_not_drawn_by_another_simulator(change):
+    np.savez("starts.npz", seeds=np.arange(4), goals=np.full((4, 4), 0.5))
+    bank = raycascade.build_bank("bank", "mine.py:Icy", starts="starts.npz")
+    source = Path("mine.py").read_text()
+    Path("mine.py").write_text(f"{source}\n# A remark.")
+    change()
+    assert bank.query().goal.frames().any()
+    Path("mine.py").write_text(source.replace("= state,", "= np.where(state == 0.5, 0, state),"))
+    change()
+    with pytest.raises(RaycascadeError, match="no longer gives this bank's goals"):
+        bank.query().goal.frames()

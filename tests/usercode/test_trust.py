@@ -115,6 +115,21 @@ def test_only_a_plain_gymnasium_id_needs_no_trust(tmp_path, monkeypatch, argumen
             stored.load()
 
 
+def test_a_gymnasium_module_is_trusted_by_its_code_and_not_by_its_name(tmp_path, monkeypatch):
+    as_new_user(monkeypatch, tmp_path)
+    for owner in ("own", "received"):
+        (tmp_path / owner).mkdir()
+        (tmp_path / owner / "toy.py").write_text(f"# {owner}")
+    monkeypatch.chdir(tmp_path / "own")
+    stored = Reference.of(GYMNASIUM, {"id": "toy:Toy-v0"})
+    as_new_process(monkeypatch)
+    assert stored.load().__name__ == "Gymnasium"
+    as_new_process(monkeypatch)
+    monkeypatch.chdir(tmp_path / "received")
+    with pytest.raises(RaycascadeError, match=r"id=toy:Toy-v0, from .*received\."):
+        stored.load()
+
+
 def test_a_copy_of_our_package_in_the_working_folder_is_not_what_a_bank_names(
     tmp_path, monkeypatch
 ):

@@ -113,6 +113,9 @@ class Scene:
         is_edited = any(code.is_edited for code in self.world.simulator_code)
         if "goal_actions" in self.rows and (is_edited or when.kind == "goal"):
             self._require_same("goals", self._has_stored_goals)
+        # A file's goals were never simulated, and place() may round them.
+        if "goal_origin" in self.rows and is_edited and when.kind == "goal":
+            self._require_same("goals", self._has_stored_goals)
         if CHECKSUMS in self.rows and (is_edited or when.kind == "future"):
             self._require_same("outcomes", self._has_stored_outcomes)
 
