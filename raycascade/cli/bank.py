@@ -2,13 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from raycascade.cli import options
-from raycascade.errors import RaycascadeError
+from raycascade.errors import FolderInUse, RaycascadeError
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
@@ -142,8 +143,9 @@ def _record_in_run(file: "Location", seal: "Seal") -> None:
     if run is None:
         say(f"{file} is not in its run, whose history will show this bank once it is audited.")
     elif not run.is_opened(seal):
-        with Run.held(run.folder) as held:
-            held.note_opened(seal)
+        run.note_build(seal)
+        # If a command is at work there, the next report shows the build.
+        with suppress(FolderInUse), Run.held(run.folder) as held:
             publish(held)
 
 

@@ -8,6 +8,7 @@ from raycascade.report.rendering import render, write_tables
 from raycascade.report.summary import SUMMARY_NAME, summarise
 from raycascade.report.tables import history_table
 from raycascade.storage.files import Location, write_atomically
+from raycascade.studies.history import read_record
 from raycascade.studies.kinds import AnyRun
 
 PAGE_NAME = "report.html"
@@ -18,6 +19,7 @@ _PAGES: dict[str, tuple[str, Any]] = {
 
 
 def publish(run: AnyRun) -> dict[str, Any]:
+    run.record = read_record(run.folder)  # An audit bank may have been built elsewhere meanwhile.
     summary = summarise(run)
     write_atomically(run.folder / SUMMARY_NAME, json_bytes(summary))
     write_page(run, summary)

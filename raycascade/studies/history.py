@@ -32,6 +32,15 @@ class SealEvent(Record):
     opened: str | None = None
     """When its audit or a build of its bank began. From then on, its states may have been seen."""
 
+    @property
+    def build_note(self) -> str:
+        """A build cannot write the run's record while an audit holds it, so it leaves this file."""
+        return f"builds/{self.digest}.json"
+
+
+class BankBuild(Document):
+    time: str
+
 
 class AuditEvent(Record):
     audit: Name
@@ -60,7 +69,14 @@ def _now() -> str:
 def read_record(folder: Location, hint: str = "") -> RunRecord:
     if not (folder / RUN_NAME).is_file():
         raise RaycascadeError(f"{folder} is not a run: it has no {RUN_NAME}.{hint}")
-    return RunRecord.load(folder / RUN_NAME)
+    record = RunRecord.load(folder / RUN_NAME)
+
+    def with_build(event: SealEvent) -> SealEvent:
+        if event.opened or not (note := folder / event.build_note).is_file():
+            return event
+        return event.model_copy(update={"opened": BankBuild.load(note).time})
+
+    return record.model_copy(update={"seals": tuple(map(with_build, record.seals))})
 
 
 class BaseRun(Generic[S]):
@@ -143,12 +159,16 @@ class BaseRun(Generic[S]):
         drafts, earlier = list(drafts), self.seals()
         seals = unchanged_seals(drafts, earlier)
         if new := [draft for draft in drafts if draft.audit not in seals]:
-            # The audits of one study share their design and conditions.
-            design, conditions = new[0].design, new[0].conditions(self.store)
-            alike = [seal for seal in earlier if seal.design == design]
+            conditions = new[0].conditions(self.store)  # The audits of one study share them.
+            origin = digest(min(draft.design(self.store) for draft in new), conditions)
+            alike = [
+                seal
+                for seal in earlier
+                if any(draft.tests_the_same(seal, self.store) for draft in new)
+            ]
             if conditions_given:
                 alike = [seal for seal in alike if seal.conditions(self.store) == conditions]
-            for draft in with_first_seeds(new, seals.values(), alike, digest(design, conditions)):
+            for draft in with_first_seeds(new, seals.values(), alike, origin):
                 seals[draft.audit] = self._add(draft, earlier)
         self.update(current={draft.audit: seals[draft.audit].digest for draft in drafts})
         return [seals[draft.audit] for draft in drafts]
@@ -164,7 +184,7 @@ class BaseRun(Generic[S]):
         event = SealEvent(audit=seal.audit, digest=seal.digest, file=seal.file, time=_now())
         self.update(seals=(*self.record.seals, event))
         if self.seen_under(seal):
-            say(f"Audit '{seal.audit}' keeps states seen before: what it tests has not changed.")
+            say(f"Audit '{seal.audit}' keeps states seen before: its policy has not changed.")
         return seal
 
     def seen_under(self, seal: S) -> list[str]:
@@ -178,6 +198,10 @@ class BaseRun(Generic[S]):
 
     def is_opened(self, seal: S) -> bool:
         return self._event(seal.digest).opened is not None
+
+    def note_build(self, seal: S) -> None:
+        """Of one of its audit's banks. The run need not be held."""
+        BankBuild(time=_now()).save(self.folder / self._event(seal.digest).build_note)
 
     def note_opened(self, seal: S) -> None:
         events = (

@@ -8,7 +8,8 @@ from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
 from raycascade.errors import RaycascadeError
 from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights, load_weights
-from raycascade.records import Name, Record, Sha256, differences, digest
+from raycascade.records import Name, Record, Sha256, arrays_digest, differences, digest
+from raycascade.routing.routers import costs_key
 from raycascade.routing.scoring import MODELS
 from raycascade.routing.timings import Timings
 from raycascade.seeds import counted, overlap
@@ -27,6 +28,14 @@ from raycascade.usercode.reference import Reference
 def study_software(world: World) -> dict[str, str]:
     world.require_installed()
     return software("torch", "timm", *world.traits.libraries)
+
+
+def _digests_by_pair(predictions: Arrays, pairs: int) -> list[str]:
+    by_pair = {*MODELS, *map(costs_key, MODELS)} & predictions.keys()
+    return [
+        arrays_digest(predictions | {name: predictions[name][:, pair] for name in by_pair})
+        for pair in range(pairs)
+    ]
 
 
 class BankReference(Record):
@@ -57,17 +66,35 @@ class Seal(Sealed):
     def fresh_sets(self) -> list[str]:
         return list(self.plan.banks)
 
-    @property
-    def design(self) -> str:
+    def design(self, store: Store) -> str:
+        return digest(self._contents(store), self.protocol.price, self.protocol.escalation_limit)
+
+    def tests_the_same(self, earlier: Self, store: Store) -> bool:
+        ours, theirs = self.protocol, earlier.protocol
+        if ours.price != theirs.price or self._contents(store) != earlier._contents(store):
+            return False
+        is_same_limit = ours.escalation_limit == theirs.escalation_limit
+        return is_same_limit or self._thresholds(store) == earlier._thresholds(store)
+
+    def _contents(self, store: Store) -> list[str]:
         """The predictions hold the development states and outcomes, and so stand for the world."""
         protocol = self.protocol
         described = [f"{model}-{seed}" for model in MODELS for seed in protocol.pairs]
+        predictions = [name for name in self.artifacts if name.startswith("predictions-")]
         # The first two follow from measured times, and the pilot is only a check.
-        ignored = {"latency", "thresholds", "pilot"}
+        ignored = {"latency", "thresholds", "pilot", *predictions}
         if protocol.predictor == "live":  # Their records hold file names and hashes of code.
             ignored |= {*described, *(f"trial-{name}" for name in described)}
         contents = [each.sha256 for name, each in self.artifacts.items() if name not in ignored]
-        return digest(sorted(contents), protocol.price, protocol.escalation_limit)
+        for name in predictions:
+            contents += _digests_by_pair(store.arrays(self.artifacts[name]), len(protocol.pairs))
+        return sorted(contents)
+
+    def _thresholds(self, store: Store) -> dict[str, list[float]]:
+        """At the sealed price, in any order of the pairs."""
+        row = self.protocol.prices.index(self.protocol.price)
+        selected = store.arrays(self.artifacts["thresholds"])
+        return {kind: sorted(values[row].tolist()) for kind, values in selected.items()}
 
     @property
     def user_code(self) -> list[Reference]:

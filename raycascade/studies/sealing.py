@@ -23,13 +23,16 @@ class Sealed(Document):
     def fresh_sets(self) -> list[str]:
         """The names of the banks or episodes that must not exist before the seal."""
 
-    @property
     @abstractmethod
-    def design(self) -> str:
+    def design(self, store: Store) -> str:
         """A digest of what decides the audit's outcome, by content: no name, key or path is in it.
 
         How the outcome is analysed, such as the bootstrap and the gate, is no part of it.
         """
+
+    @abstractmethod
+    def tests_the_same(self, earlier: Self, store: Store) -> bool:
+        """Whether the earlier seal's audit has already tried what this one's gate judges."""
 
     @property
     def user_code(self) -> list[Reference]:

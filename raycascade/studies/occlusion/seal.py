@@ -1,5 +1,7 @@
 """The occlusion study's seal, and its kind of run."""
 
+from typing import Self
+
 from raycascade.control.references import REFERENCES
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
@@ -7,11 +9,12 @@ from raycascade.seeds import counted, overlap
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.software import software
 from raycascade.studies.history import BaseRun
+from raycascade.studies.occlusion.agents import AUTOENCODER, controller_name
 from raycascade.studies.occlusion.config import LAST, OcclusionPlan, OcclusionProtocol
 from raycascade.studies.sealing import Sealed
+from raycascade.studies.store import Store
 
 _DREAMS = "*dreams"  # No set of episodes can have this name.
-_TRAINED = ("autoencoder", "memory-", "tracker-", "controller-")
 
 
 def occlusion_software() -> dict[str, str]:
@@ -27,12 +30,24 @@ class OcclusionSeal(Sealed):
         fresh = [name for name, each in self.plan.episodes.items() if each.first_seed is None]
         return [*fresh, _DREAMS]
 
+    def design(self, store: Store) -> str:
+        return digest(sorted(self._gated), self.protocol.band)
+
+    def tests_the_same(self, earlier: Self, store: Store) -> bool:
+        played = {each.sha256 for each in earlier.artifacts.values()}
+        return self.protocol.band == earlier.protocol.band and self._gated <= played
+
     @property
-    def design(self) -> str:
-        trained = [
-            each.sha256 for name, each in self.artifacts.items() if name.startswith(_TRAINED)
-        ]
-        return digest(sorted(trained), self.protocol.band)
+    def _gated(self) -> set[str]:
+        """The hashes of the gated controller's seeds, and of the models that they read."""
+        name, seeds = self.plan.gate.controller, self.protocol.seeds
+        model = self.protocol.controllers[name].model
+        names = [controller_name(name, seed) for seed in seeds]
+        if model == "tracker":
+            names += [f"tracker-{seed}" for seed in seeds]
+        else:
+            names += [AUTOENCODER, f"memory-{model}"]
+        return {self.artifacts[each].sha256 for each in names}
 
     def episodes(self, name: str) -> tuple[range, Band]:
         """The seeds and the band of one of the audit's sets."""
