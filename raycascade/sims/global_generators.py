@@ -4,9 +4,12 @@ import random
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
+
+from raycascade.records import derive_seed
 
 Result = TypeVar("Result")
 States = dict[str, Any]
@@ -29,15 +32,19 @@ def _seed_python(seed: int, use: int) -> None:
 
 
 def _seed_numpy(seed: int, use: int) -> None:
-    np.random.seed([seed % _WORD, seed // _WORD, use, 1])  # noqa: NPY002
+    np.random.seed(_word("numpy", seed, use))  # noqa: NPY002
 
 
 def _seed_torch(seed: int, use: int) -> None:
-    # It keeps 32 bits. An offset for the others leaves consecutive seeds distinct.
-    offset = random.Random(f"{seed // _WORD} {use}").getrandbits(32)
-    sys.modules["torch"].default_generator.manual_seed((seed + offset) % _WORD)
+    sys.modules["torch"].default_generator.manual_seed(_word("torch", seed, use))
 
 
+def _word(name: str, seed: int, use: int) -> int:
+    """torch keeps 32 bits, and NumPy is slow with more. Consecutive seeds stay distinct."""
+    return (seed + _offset(name, seed // _WORD, use)) % _WORD
+
+
+_offset = lru_cache(maxsize=64)(derive_seed)
 _GENERATORS = {
     "random": _Generator(_seed_python, random.getstate, random.setstate, tuple),
     "numpy": _Generator(

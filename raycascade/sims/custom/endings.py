@@ -16,29 +16,29 @@ _FINAL_KEYS = frozenset({"final_obs", "final_observation", "terminal_observation
 
 def reported_end(environment: Any, result: Any) -> bool | None:
     """After a step that gave `result`. None if the environment does not say."""
-    flags = [] if result is None else _flags_of_step(result)
+    ended = None if result is None else _end_in_result(result)
     for name in _END_NAMES:
-        flag = getattr(environment, name, None)
-        if flag is not None:
-            flags += _flags_of_attribute(flag)
+        if hasattr(environment, name) and not ended:
+            flag = _value_of(getattr(environment, name))
+            ended = bool(flag) if isinstance(flag, _TRUTH_VALUES) else ended
+    return ended
+
+
+def _end_in_result(result: Any) -> bool | None:
+    """From the forms of Gymnasium, Gym and dm_env, and from (observation, reward, done)."""
+    if hasattr(result, "step_type"):
+        return bool(result.last())
+    if not isinstance(result, tuple):
+        return None
+    if len(result) in (4, 5) and isinstance(result[-1], dict):
+        return any(result[2:-1])
+    flags = [flag for flag in result[2:4] if isinstance(flag, _TRUTH_VALUES)]
     return any(flags) if flags else None
 
 
-def _flags_of_step(result: Any) -> list[Any]:
-    """From the forms of dm_env, Gymnasium and Gym, and from (observation, reward, done)."""
-    if hasattr(result, "step_type"):
-        return [result.last()]
-    if not isinstance(result, tuple):
-        return []
-    if len(result) in (4, 5) and isinstance(result[-1], dict):
-        return list(result[2:-1])
-    return [flag for flag in result[2:4] if isinstance(flag, _TRUTH_VALUES)]
-
-
-def _flags_of_attribute(flag: Any) -> list[Any]:
-    if inspect.ismethod(flag) and flag.__code__.co_argcount == 1:
-        flag = flag()
-    return [flag] if isinstance(flag, _TRUTH_VALUES) else []
+def _value_of(attribute: Any) -> Any:
+    is_getter = inspect.ismethod(attribute) and attribute.__code__.co_argcount == 1
+    return attribute() if is_getter else attribute
 
 
 def reported_restart(result: Any) -> bool:

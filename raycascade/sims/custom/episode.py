@@ -76,11 +76,22 @@ class Episode:
 
     def play(self, actions: Any) -> None:
         """Up to the episode's end, if that is heeded."""
-        step = self._heeded_step if self._stops_at_end else self.environment.step
-        for action in np.array(actions):  # A copy, which the environment may change.
+        actions = np.array(actions)  # A copy, which the environment may change.
+        environment = self.environment
+        if not self._stops_at_end:
+            for action in actions:
+                environment.step(action)
+            return
+        for action in actions:
             if self.ended:
                 return
-            step(action)
+            self._was_reset = False
+            result = environment.step(action)
+            self.ended = endings.reported_end(environment, result)
+            if self._was_reset or self.ended:
+                self._note_any_restart(result)
+            else:
+                self._steps_without_reset = True
 
     def responds_to(self, actions: FloatArray) -> bool:
         """Whether one of these steps changes the state within the episode."""
@@ -117,15 +128,10 @@ class Episode:
         self._place(state)
         self.ended = self.ended and not is_old
 
-    def _heeded_step(self, action: FloatArray) -> None:
-        self._was_reset = False
-        result = self.environment.step(action)
-        self.ended = endings.reported_end(self.environment, result)
-        if not self._was_reset:
-            self._steps_without_reset = True
+    def _note_any_restart(self, result: Any) -> None:
         # Some environments take every step by a reset and a replay, within one episode.
         is_new_episode = self._was_reset and (self.ended or self._steps_without_reset)
-        if is_new_episode or (self.ended and endings.reported_restart(result)):
+        if is_new_episode or endings.reported_restart(result):
             self.ended = self.restarted = True
 
     def _note_reset(self) -> None:
