@@ -15,7 +15,7 @@ from raycascade.arrays import BoolArray, FloatArray, IntArray
 FALSE_ALARMS = 1e-5
 # Episodes are dealt into folds, so that the next episode is the nearest point of another fold.
 FOLDS = 8
-NULL_POINTS, MOST_QUERIES, THRESHOLDS = 1000, 10_000, 200
+FEW_POINTS, NULL_POINTS, MOST_QUERIES, THRESHOLDS = 100, 1000, 10_000, 200
 LARGEST_RATIO, LARGEST_EXPONENT = 0.7, 8
 FEWEST_PAIRS, MANY_PAIRS, MOST_PAIRS, LAGS = 10, 64, 2000, 64
 
@@ -77,6 +77,10 @@ def near_copies(
     found = index.nearness(queries.places)
     samples = [each.sample(NULL_POINTS) for each in fresh]
     nulls = [index.nearness(each.places, each.episodes) for each in samples]
+    if len(reference) < min(FEW_POINTS, len(queries) / 4):
+        # So few points do not show how the world's states clump, but the queries do.
+        stand_in, sample = queries.sample(len(reference)), queries.sample(NULL_POINTS)
+        nulls.append(_Index(stand_in, grain.resolution).nearness(sample.places, sample.episodes))
     may_coincide = grain.has_shared_states or any(null.is_equal.any() for null in nulls)
     ratios, *null_ratios = (_ratios(each, may_coincide) for each in [found, *nulls])
     if may_coincide:  # Then the next fresh point may be one that coincides.

@@ -120,6 +120,12 @@ def test_fresh_states_pass(build, env):
         assert (overlaps(bank, training), overlaps(bank, from_file)) == (False, False)
 
 
+def test_a_few_fresh_states_pass_where_states_clump(build):
+    training, fresh = build(Levels), build(Levels, 10**6).read()["state"]
+    for few in np.split(fresh, 20):
+        assert not overlaps(build(Levels, starts=few), training)
+
+
 def test_one_copy_among_fresh_states_is_named(build):
     training, states = build("pusht-contact"), build("pusht-contact", 10**6).read()["state"].copy()
     states[17] = training.read()["state"][3].round(2)
