@@ -17,7 +17,7 @@ LOOSELY, CLOSELY = 0.7, 0.85
 STANDARD_ERRORS_BEYOND_CHANCE = 3
 # A weak model shrinks its predictions, so it takes a larger factor to be too small.
 TOO_LARGE, TOO_SMALL, FAR_OFF = 8, 20, 50
-RADIANS_TOLERANCE = 0.15
+RADIANS_TOLERANCE, OVERSHOOT = 0.15, 2
 SHOWN = 5
 
 
@@ -95,7 +95,8 @@ def unit_factors(
         return {}
     wrong = {index for index, fit in fits.items() if fit.is_in_another_unit}
     # A model that overshoots threefold in everything is merely bad.
-    if not any(fit.is_times_pi for index, fit in fits.items() if index not in angles):
+    others = (fit for index, fit in fits.items() if index not in angles)
+    if not any(OVERSHOOT < fit.factor < TOO_LARGE for fit in others):
         wrong |= {index for index in angles if index in fits and fits[index].is_times_pi}
     return {index: fits[index].factor for index in sorted(wrong)}
 

@@ -48,6 +48,7 @@ MERELY_BAD = {
     "drowned": TRUE + 100 * NOISE,
     "opposite": -512 * TRUE,
     "threefold": 3 * GOOD,
+    "overshooting unevenly": GOOD * [2.4, 4, np.pi],
     "timid": 0.2 * GOOD,
     "biased": GOOD + 10,
     "often diverging": diverging(0.3),
