@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from raycascade.arrays import IntArray
 from raycascade.models.encoder_spec import EncoderSpec
-from raycascade.records import Document, Name, Record, Sha256
+from raycascade.records import Document, Name, Record, Sha256, unless_set
 from raycascade.sims import AnyWorld
 
 Encode = Literal["none", "current", "all"]
@@ -101,6 +101,8 @@ class ShardEntry(Record):
     file: str
     states: int
     sha256: Sha256
+    view_sums: tuple[float, ...] = unless_set(())
+    """Of the frames behind its features, if a user's simulator drew them."""
 
 
 class Manifest(Document, BankSpec):

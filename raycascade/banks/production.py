@@ -8,12 +8,12 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, Images, take
 from raycascade.banks.drift import simulation_software
-from raycascade.banks.manifest import BankSpec
+from raycascade.banks.manifest import BankSpec, Encode
 from raycascade.banks.shards import Receipt, RowSums, Shard, physical, to_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
 from raycascade.sims.checker import replay_differences
-from raycascade.sims.contract import Simulator
+from raycascade.sims.contract import Simulator, Starts
 from raycascade.sims.scenario import draw
 
 REPLAYED_SHARE = 0.01
@@ -29,6 +29,7 @@ class Draft:
     """Frames to encode, under the name of the column that their features will fill."""
     replayed_states: int
     software: dict[str, str]
+    view_sums: tuple[float, ...] = ()
 
 
 def simulate(
@@ -47,12 +48,30 @@ def simulate(
     if found := replay_differences(spec.world, take(rows, sample)):
         raise RaycascadeError(f"The simulator does not reset exactly: {found[0]}.")
 
+    views = views_to_encode(simulator, starts, actions, spec.encode)
+    sums = view_sums(views) if views and spec.world.simulator_code else ()
+    return Draft(index, rows, views, count, simulation_software(simulator, "pyarrow"), sums)
+
+
+def views_to_encode(
+    simulator: Simulator, starts: Starts, actions: FloatArray, encode: Encode
+) -> dict[str, Images]:
     views = {}
-    if spec.encode != "none":
+    if encode != "none":
         views["features"] = simulator.observe(starts, actions[:, :1, :0])[:, 0]
-    if spec.encode == "all":
+    if encode == "all":
         views["future_features"] = simulator.observe(starts, actions)
-    return Draft(index, rows, views, count, simulation_software(simulator, "pyarrow"))
+    return views
+
+
+def view_sums(views: dict[str, Images]) -> tuple[float, ...]:
+    """Of all pixels, plain and weighted by place. Unlike a hash, they bear a GPU's stray bits."""
+    summed = sum(
+        each.reshape(-1, *each.shape[-3:]).sum(axis=0, dtype=np.int64) for each in views.values()
+    )
+    pixels = np.ravel(summed)
+    weights = np.arange(len(pixels)) * 7919 % 101 - 50
+    return float(pixels.sum()), float(pixels @ weights / 50)
 
 
 def encode(draft: Draft, encoder: Callable[[Images], FloatArray], by: dict[str, str]) -> Draft:
@@ -79,6 +98,7 @@ def pack(draft: Draft) -> Shard:
         sums=RowSums.of(draft.rows),
         replayed_states=draft.replayed_states,
         software=draft.software,
+        view_sums=draft.view_sums,
     )
     return Shard(data, receipt)
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from raycascade.arrays import Arrays, Bytes
-from raycascade.records import Corruption, Record, Sha256, sha256
+from raycascade.records import Corruption, Record, Sha256, sha256, unless_set
 from raycascade.sims.world import IMAGE_SIZE
 
 # Every bank has the first four. Their order is part of the outcome digest.
@@ -119,6 +119,7 @@ class Receipt(Record):
     sums: RowSums
     replayed_states: int
     software: dict[str, str]
+    view_sums: tuple[float, ...] = unless_set(())
 
 
 @dataclass(frozen=True)

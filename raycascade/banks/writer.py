@@ -1,8 +1,7 @@
 """Writing a bank so that it can be interrupted at any moment and resumed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from threading import Lock
 
 from pydantic import ValidationError
@@ -70,16 +69,15 @@ def read_journal(folder: Location) -> dict[int, Receipt]:
     return {receipt.index: receipt for receipt in receipts if receipt}
 
 
-def stored_shards(folder: Location, manifest: Manifest) -> dict[int, Callable[[], Arrays]]:
-    """What reads the physical rows of each shard that is written so far, in order."""
-    shards: Mapping[int, ShardEntry | Receipt] = (
-        dict(enumerate(manifest.shards)) if manifest.complete else read_journal(folder)
-    )
+def stored_shards(folder: Location, manifest: Manifest) -> Mapping[int, ShardEntry | Receipt]:
+    """Those that are written so far, in order."""
+    if manifest.complete:
+        return dict(enumerate(manifest.shards))
+    return dict(sorted(read_journal(folder).items()))
 
-    def rows(index: int) -> Arrays:
-        return from_parquet(read_shard(folder, index, shards[index].sha256), PHYSICAL_COLUMNS)
 
-    return {index: partial(rows, index) for index in sorted(shards)}
+def stored_rows(folder: Location, index: int, shard: ShardEntry | Receipt) -> Arrays:
+    return from_parquet(read_shard(folder, index, shard.sha256), PHYSICAL_COLUMNS)
 
 
 class BankWriter:
@@ -138,7 +136,12 @@ class BankWriter:
                 name: ", ".join(sorted(seen)) for name, seen in sorted(self.software.items())
             },
             shards=tuple(
-                ShardEntry(file=shard_file(r.index), states=r.states, sha256=r.sha256)
+                ShardEntry(
+                    file=shard_file(r.index),
+                    states=r.states,
+                    sha256=r.sha256,
+                    view_sums=r.view_sums,
+                )
                 for r in receipts
             ),
         ).save(self.folder / MANIFEST_NAME)

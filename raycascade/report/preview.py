@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from raycascade.arrays import Arrays, concatenate, take
 from raycascade.banks.manifest import Manifest
-from raycascade.banks.writer import stored_shards
+from raycascade.banks.writer import stored_rows, stored_shards
 from raycascade.errors import RaycascadeError
 from raycascade.models.live.scene import NOW, Scene, Sight, When
 from raycascade.sims.world import World
@@ -19,11 +19,11 @@ STATES, CANDIDATES, CELL, CAPTION = 8, 8, 192, 18
 
 def first_rows(folder: Location, manifest: Manifest) -> Arrays:
     """Of a bank that may be unfinished."""
-    readers = list(stored_shards(folder, manifest).values())
-    if not readers:
+    shards = list(stored_shards(folder, manifest).items())
+    if not shards:
         raise RaycascadeError(f"{folder} has no states to draw yet.")
     needed = math.ceil(STATES / manifest.shard_size)
-    return take(concatenate(read() for read in readers[:needed]), slice(STATES))
+    return take(concatenate(stored_rows(folder, *each) for each in shards[:needed]), slice(STATES))
 
 
 def contact_sheet(world: World, rows: Arrays) -> bytes:

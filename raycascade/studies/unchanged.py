@@ -48,8 +48,10 @@ def require_sealed_code(cluster: Cluster, run: Run, seal: Seal, given: Sequence[
     if not seal.user_code:
         return
     fitted, validation = seal.open(run.store), _validation_banks(run, seal)
-    for bank in [*validation, *map(Bank, given)]:
+    for bank in validation:
         require_reproduced(cluster, bank.folder, bank.manifest)
+    for bank in map(Bank, given):  # From another machine, whose graphics may draw otherwise.
+        require_reproduced(cluster, bank.folder, bank.manifest, views=False)
     require_recorded_code(cluster, fitted, "validation", validation)
 
 

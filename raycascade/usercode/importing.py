@@ -1,63 +1,105 @@
 """Importing a user's code into a process that may hold an older version of it, or a namesake."""
 
 import importlib
+import os
 import sys
+from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from types import ModuleType
+from typing import NamedTuple
 from unittest.mock import patch
-from weakref import WeakKeyDictionary
 
-from raycascade.records import digest
-from raycascade.usercode.source import Source
+from raycascade.records import digest, sha256
+from raycascade.usercode.source import Source, is_installed
 
-# The packages that this file imported. Those that the user's program imported are its own affair.
-_origins: WeakKeyDictionary[ModuleType, Source] = WeakKeyDictionary()
+
+class _Version(NamedTuple):
+    root: Path
+    digest: str
+    generation: int
+
+
+# By package: the version that was last asked for, and the generation in which it was imported.
+_versions: dict[str, _Version] = {}
+_active: Source | None = None
+
+
+def module_of(source: Source) -> ModuleType:
+    """Also makes this source the one that later imports find, as those inside its functions."""
+    global _active
+    if source.root is None:
+        return importlib.import_module(source.entry)
+    if source is not _active:
+        folders = [str(source.root), str((source.root / source.entry).parent)]
+        sys.path[:] = dict.fromkeys([*folders, *sys.path])
+        _forget_outdated(source, source.root)
+        _active = source
+    return _imported(source, source.root)
+
+
+def has_older_imports(source: Source) -> bool:
+    """Whether this process holds modules of it from an earlier call, with the data they read."""
+    packages = _packages(source, source.root) if source.root else {}
+    known = [_versions[name] for name in packages if name in sys.modules and name in _versions]
+    return any(version.generation < source.generation for version in known)
 
 
 @lru_cache(maxsize=128)
-def module_of(source: Source) -> ModuleType:
-    if source.root is None:
-        return importlib.import_module(source.entry)
-    folders = list(dict.fromkeys(map(str, [source.root, (source.root / source.entry).parent])))
-    sys.path[:] = [*folders, *(each for each in sys.path if each not in folders)]
-    packages = _package_names(source)
-    _forget_outdated(source, packages)
-    before = set(sys.modules)
-    try:
-        # Cached bytecode would miss an edit within the same second.
-        with patch.object(sys, "dont_write_bytecode", True):
-            if source.entry.endswith(".py"):
-                return _execute(source.root / source.entry)
+def _imported(source: Source, root: Path) -> ModuleType:
+    # Cached bytecode would miss an edit within the same second.
+    with patch.object(sys, "dont_write_bytecode", True):
+        if not source.entry.endswith(".py"):
             return importlib.import_module(source.entry)
-    finally:
-        for name in packages & (sys.modules.keys() - before):
-            _origins[sys.modules[name]] = source
+        file = root / source.entry
+        # Not under the file's own name: many are called model.py.
+        module = ModuleType(f"raycascade_user_{digest(str(file))[:16]}")
+        module.__file__ = str(file)
+        sys.modules[module.__name__] = module
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+        return module
 
 
-def _execute(file: Path) -> ModuleType:
-    # Not under the file's own name: many are called model.py.
-    module = ModuleType(f"raycascade_user_{digest(str(file))[:16]}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    return module
+@lru_cache(maxsize=128)
+def _packages(source: Source, root: Path) -> dict[str, str]:
+    """What can be imported from its root and from beside its entry, with a digest of each."""
+    hashes, beside = defaultdict(list), PurePosixPath(source.entry).parent
+    for file in map(PurePosixPath, source.files):
+        if file.suffix == ".py" and (root / file).is_file():
+            content = sha256((root / file).read_bytes())
+            for folder in {PurePosixPath(), beside}.intersection(file.parents):
+                hashes[file.relative_to(folder).parts[0].removesuffix(".py")].append(content)
+    return {name: digest(each) for name, each in hashes.items()}
 
 
-def _package_names(source: Source) -> set[str]:
-    """What can be imported from its root, and from beside its entry."""
-    files = [PurePosixPath(name) for name in source.files if name.endswith(".py")]
-    beside = PurePosixPath(source.entry).parent
-    files += [file.relative_to(beside) for file in files if file.is_relative_to(beside)]
-    return {file.parts[0].removesuffix(".py") for file in files}
+def _forget_outdated(source: Source, root: Path) -> None:
+    """If one package has changed, all go, since the others may hold its values."""
+    now = {
+        name: _Version(root, content, source.generation)
+        for name, content in _packages(source, root).items()
+    }
+    # A worker runs no program of the user's, so nothing there needs the old modules.
+    is_worker = source.process != os.getpid()
+
+    def is_outdated(name: str) -> bool:
+        old, new = _versions[name], now[name]
+        is_older = is_worker and old.generation < new.generation
+        return is_older or (old.root, old.digest) != (new.root, new.digest)
+
+    loaded = now.keys() & _versions.keys() & sys.modules.keys()
+    if any(map(is_outdated, loaded)):
+        forgotten = {name for name in loaded if _may_be_forgotten(sys.modules[name])}
+        for name in [name for name in sys.modules if name.partition(".")[0] in forgotten]:
+            del sys.modules[name]
+        importlib.invalidate_caches()
+    for name, version in now.items():
+        if name not in sys.modules or name not in _versions:
+            _versions[name] = version
 
 
-def _forget_outdated(source: Source, packages: set[str]) -> None:
-    def is_outdated(package: str) -> bool:
-        origin = _origins.get(sys.modules[package], source)
-        return origin.root != source.root or origin.generation < source.generation
-
-    outdated = set(filter(is_outdated, packages & sys.modules.keys()))
-    for name in [name for name in sys.modules if name.partition(".")[0] in outdated]:
-        del sys.modules[name]
-    importlib.invalidate_caches()
+def _may_be_forgotten(module: ModuleType) -> bool:
+    """Not a library of the same name, nor a module that the user's notebook or script holds."""
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    is_own = any(place and not is_installed(Path(place)) for place in places)
+    held = vars(sys.modules["__main__"]).values()
+    return is_own and module.__name__ != "__main__" and not any(each is module for each in held)

@@ -18,7 +18,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import Record, Sha256, digest, unless_set
 from raycascade.specs import split_spec
 from raycascade.usercode import inspection
-from raycascade.usercode.importing import module_of
+from raycascade.usercode.importing import has_older_imports, module_of
 from raycascade.usercode.objects import Handed
 from raycascade.usercode.source import (
     Source,
@@ -158,6 +158,10 @@ class Reference(Record):
     def generation(self) -> int:
         """It rises whenever the code is to be read anew."""
         return self.source.generation if self.is_found else 0
+
+    @property
+    def has_older_imports(self) -> bool:
+        return self.is_found and has_older_imports(self.source)
 
     @property
     def is_edited(self) -> bool:

@@ -64,6 +64,8 @@ class Source:
     """Of its Python files alone."""
     generation: int = field(default_factory=lambda: _generation)
     host: str = field(default_factory=platform.node)
+    process: int = field(default_factory=os.getpid)
+    """Where it was found."""
 
     def hashed(self) -> "Source":
         if self.root is None:

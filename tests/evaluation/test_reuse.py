@@ -142,6 +142,14 @@ def test_an_unfinished_bank_is_not_finished_by_another_simulator(bank, change):
     assert bank.manifest.outcome_digest in invoke(*BUILD).stdout
 
 
+def test_features_are_not_reused_after_the_renderer_has_changed(change):
+    build = [*BUILD[:5], 2, "--out", "bank", "--encode", "current"]
+    assert invoke(*build).exit_code == 0
+    assert "already holds" in invoke(*build).stdout
+    change(ink=250)
+    assert "no longer draws the frames" in refusal(*build)
+
+
 def test_an_export_is_not_finished_by_another_renderer(bank, change):
     export = ["bank", "export", "bank", "--out", "export", "--size", 16]
     invoke(*export)
@@ -222,7 +230,8 @@ def test_checkpoints_with_the_same_code_keep_their_own_data(bank):
     assert result["good"]["regret"] == 0 < result["bad"]["regret"]
 
 
-def test_one_process_notices_data_that_was_read_on_import(change):
+@pytest.mark.parametrize("spec", ["early.py:Early", "early:Early"])
+def test_one_process_notices_data_that_was_read_on_import(change, spec):
     Path("early.py").write_text(
         "from tests.guests import Puck, glide\n"
         "DRAG = float(open('drag.txt').read())\n"
@@ -230,10 +239,10 @@ def test_one_process_notices_data_that_was_read_on_import(change):
         "    def step(self, action): self.now = glide(self.now, action[None], DRAG)"
     )
     Path("drag.txt").write_text("0.9")
-    raycascade.build_bank("bank", "early.py:Early", 4)
+    raycascade.build_bank("bank", spec, 4)
     Path("drag.txt").write_text("0.5")
     with pytest.raises(RaycascadeError, match="4 of 4 states differ"):
-        raycascade.build_bank("bank", "early.py:Early", 4)
+        raycascade.build_bank("bank", spec, 4)
 
 
 def test_goals_from_a_file_are_not_drawn_by_another_simulator(change):

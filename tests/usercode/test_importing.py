@@ -42,13 +42,31 @@ def test_namesakes_in_two_folders_stay_apart():
     assert [reference.load()() for reference in named * 2] == [1, -1, 1, -1]
 
 
-def test_a_module_that_the_program_imported_is_left_to_it(tmp_path):
-    write(tmp_path, 1)
-    sys.path.insert(0, str(tmp_path))
-    own = __import__("signs")
-    read_code_anew()
-    Reference.of("losses.py:sign").load()
-    assert sys.modules["signs"] is own
+def test_imports_inside_a_function_follow_edits_and_folders():
+    def sign(folder):
+        Path(folder, "losses.py").write_text("def sign():\n import signs\n return signs.SIGN")
+        read_code_anew()
+        return Reference.of(f"{folder}/losses.py:sign").load()()
+
+    write("first", 1)
+    write("second", -1)
+    assert [sign("first"), sign("second"), sign("first")] == [1, -1, 1]
+    write("first", 20)
+    assert sign("first") == 20
+
+
+def test_an_unedited_module_stays_and_so_does_one_that_the_program_holds(monkeypatch):
+    def sign():
+        read_code_anew()
+        return Reference.of("losses.py:sign").load()()
+
+    write(".", 1)
+    assert sign() == 1
+    (own := sys.modules["signs"]).SIGN = 5
+    assert sign() == 5
+    monkeypatch.setattr(sys.modules["__main__"], "signs", own, raising=False)
+    write(".", -1)
+    assert (sign(), sys.modules["signs"]) == (5, own)
 
 
 def test_another_node_gets_the_present_weights(tmp_path):
