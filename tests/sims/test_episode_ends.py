@@ -48,6 +48,24 @@ class SetsDone(Clock):
         self.done = is_over
 
 
+class SetsDoneToOne(Clock):
+    def report(self, is_over):
+        self.done = np.array(int(is_over))
+
+
+class ReturnsItsState(Clock):
+    def report(self, is_over):
+        return self.state()
+
+    def state(self):
+        return self.x, self.steps, bool(self.steps >= LAST_STEP)
+
+
+def test_a_truth_value_in_a_returned_state_ends_nothing(tmp_path):
+    rows = small_bank(tmp_path, ReturnsItsState, 4, **CROSSING).to_numpy()
+    assert (rows["outcomes"][..., 1] == 18).all()
+
+
 class HasDoneMethod(Clock):
     def done(self):
         return self.steps >= LAST_STEP
@@ -139,7 +157,7 @@ CROSSING = {"starts": "mid-episode,steps=8", "candidates": "random,count=3,lengt
 @pytest.mark.parametrize(
     "env",
     [
-        *(SetsDone, HasDoneMethod, Saving),
+        *(SetsDone, SetsDoneToOne, HasDoneMethod, Saving),
         *(LikeGymnasium, LikeGym, LikeATriple, LikeDmEnv, "gym:Restarting-v0"),
     ],
 )

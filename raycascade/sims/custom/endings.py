@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 _END_NAMES = ("done", "terminated", "truncated")
-_TRUTH_VALUES = (bool, np.bool_)
 # Where environments that restart by themselves put the last observation of the old episode.
 _FINAL_KEYS = frozenset({"final_obs", "final_observation", "terminal_observation"})
 
 
 def reported_end(environment: Any, result: Any) -> bool | None:
     """After a step that gave `result`. None if the environment does not say."""
-    ended = None if result is None else _end_in_result(result)
+    ended = None if result is None else _end_in_result(environment, result)
     for name in _END_NAMES:
         if hasattr(environment, name) and not ended:
             flag = _value_of(getattr(environment, name))
-            ended = bool(flag) if isinstance(flag, _TRUTH_VALUES) else ended
+            ended = bool(flag) if _is_truth_value(flag) else ended
     return ended
 
 
-def _end_in_result(result: Any) -> bool | None:
+def _end_in_result(environment: Any, result: Any) -> bool | None:
     """From the forms of Gymnasium, Gym and dm_env, and from (observation, reward, done)."""
     if hasattr(result, "step_type"):
         return bool(result.last())
@@ -32,8 +31,15 @@ def _end_in_result(result: Any) -> bool | None:
         return None
     if len(result) in (4, 5) and isinstance(result[-1], dict):
         return any(result[2:-1])
-    flags = [flag for flag in result[2:4] if isinstance(flag, _TRUTH_VALUES)]
-    return any(flags) if flags else None
+    if not any(isinstance(flag, bool | np.bool_) and flag for flag in result[2:4]):
+        return None
+    # A step may also return its state, such as (x, speed, is_touching).
+    return np.size(result[0]) == np.size(environment.state()) or None
+
+
+def _is_truth_value(flag: Any) -> bool:
+    is_scalar = isinstance(flag, int) or getattr(flag, "ndim", None) == 0
+    return is_scalar and flag in (0, 1)
 
 
 def _value_of(attribute: Any) -> Any:
