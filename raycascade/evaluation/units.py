@@ -29,6 +29,10 @@ def require_right_units(bank: Bank, entrants: Iterable[Entrant]) -> None:
         return np.concatenate([part[:, :candidates].copy() for part in parts])
 
     true = joined(world.consequences(rows["state"], rows["outcomes"]) for rows in stored)
+    starts = np.concatenate(
+        [from_parquet(bank.shard_bytes(index), ("state",))["state"] for index in shards]
+    )
+    unchanged = world.consequences(starts, starts[:, None])
     for entrant in predicting:
         predicted = joined(entrant.outputs(index)[CONSEQUENCES] for index in shards)
-        require_right_unit(entrant.label, predicted, true, world.traits.angles)
+        require_right_unit(entrant.label, predicted, true, world.traits.angles, unchanged)

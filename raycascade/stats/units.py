@@ -36,6 +36,8 @@ class Fit:
     def of(cls, predicted: FloatArray, true: FloatArray) -> "Fit | None":
         """Both are (states, values). None if the truth varies no more than float32 rounds."""
         centre, predicted_centre = float(np.median(true)), float(np.median(predicted))
+        # Where most values are zero, as in a picture on black, only the mean shows a unit.
+        centres = (predicted_centre, centre), (float(predicted.mean()), float(true.mean()))
         deviations = true - centre
         typical = np.abs(deviations).mean()
         if typical <= 1e-6 * abs(centre) + 1e-12:
@@ -49,7 +51,7 @@ class Fit:
             factor=float(np.median(ratios)),
             agreement=agreement,
             is_beyond_chance=agreement - 0.5 >= STANDARD_ERRORS_BEYOND_CHANCE * standard_error,
-            keeps_the_centre=abs(predicted_centre - centre) < abs(predicted_centre),
+            keeps_the_centre=any(abs(own - right) < abs(own) for own, right in centres),
         )
 
     @property
@@ -73,11 +75,15 @@ def states_to_compare(numbers_per_state: int) -> int:
 
 
 def unit_factors(
-    predicted: FloatArray, true: FloatArray, angles: Sequence[int] = ()
+    predicted: FloatArray,
+    true: FloatArray,
+    angles: Sequence[int] = (),
+    unchanged: FloatArray | None = None,
 ) -> dict[int, float]:
     """Each component that is in another unit, with the factor that it is multiplied by.
 
     Both are (states, candidates, components). `angles` are the components in units of π.
+    `unchanged` has the consequences if nothing moved, with one candidate.
     """
     states = states_to_compare(true[0].size)
     predicted, true = (np.asarray(each[:states], np.float64) for each in (predicted, true))
@@ -94,6 +100,8 @@ def unit_factors(
     if 2 * sum(fit.agreement >= LOOSELY for fit in fits.values()) < len(fits):
         return {}
     wrong = {index for index, fit in fits.items() if fit.is_in_another_unit}
+    if unchanged is not None:  # Predicting no change overshoots a speed that dies away.
+        wrong -= {i for i in wrong if _is_as_spread(predicted[..., i], unchanged[:states, :, i])}
     # A model that overshoots threefold in everything is merely bad.
     others = (fit for index, fit in fits.items() if index not in angles)
     if not any(OVERSHOOT < fit.factor < TOO_LARGE for fit in others):
@@ -101,11 +109,20 @@ def unit_factors(
     return {index: fits[index].factor for index in sorted(wrong)}
 
 
+def _is_as_spread(values: FloatArray, others: FloatArray) -> bool:
+    spread, other_spread = (np.abs(each - np.median(each)).mean() for each in (values, others))
+    return bool(other_spread / TOO_LARGE < spread < other_spread * OVERSHOOT)
+
+
 def require_right_unit(
-    label: str, predicted: FloatArray, true: FloatArray, angles: Sequence[int] = ()
+    label: str,
+    predicted: FloatArray,
+    true: FloatArray,
+    angles: Sequence[int] = (),
+    unchanged: FloatArray | None = None,
 ) -> None:
     """Regret would blame the model for a conversion that was left out."""
-    factors = unit_factors(predicted, true, angles)
+    factors = unit_factors(predicted, true, angles, unchanged)
     if not factors:
         return
     described = [_described(*each) for each in list(factors.items())[:SHOWN]]

@@ -57,10 +57,12 @@ class LiveDevelopment(Development):
         return arrays_to_bytes(scores)
 
     def _require_right_units(self, scores: Arrays) -> None:
-        true, angles = scores["consequences"], self._study.world.traits.angles
+        world, starts = self._study.world, scores["state"]
+        true, unchanged = scores["consequences"], world.consequences(starts, starts[:, None])
         for model, (pair, seed) in product(MODELS, enumerate(self._study.pairs)):
             if model in scores:  # Otherwise it gives costs, which may have any unit.
-                require_right_unit(f"{model}-{seed}", scores[model][:, pair], true, angles)
+                label, predicted = f"{model}-{seed}", scores[model][:, pair]
+                require_right_unit(label, predicted, true, world.traits.angles, unchanged)
 
     def _timing_job(self) -> Callable[..., Latency]:
         bank, timed = self._banks_for("validation")[0], {}

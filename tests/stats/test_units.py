@@ -81,3 +81,18 @@ def test_an_image_s_pixels_share_one_unit():
     frames = np.random.default_rng(2).random((20, 2, 2000))
     with pytest.raises(RaycascadeError, match=r"0 is 255 times too large.*1,995 more are off"):
         require_right_unit("m", 255 * frames, frames)
+
+
+def test_a_blurred_or_constant_picture_on_black_is_merely_bad():
+    frames = 255.0 * (np.arange(2000) // 10 == RNG.integers(0, 30, (40, 2, 1)))
+    blurred = np.mean([np.roll(frames, shift, axis=2) for shift in range(-200, 200)], axis=0)
+    assert unit_factors(blurred, frames) == {}
+    assert unit_factors(np.broadcast_to(frames.mean(axis=(0, 1)), frames.shape), frames) == {}
+    assert unit_factors(frames / 255, frames)[0] == pytest.approx(1 / 255)
+
+
+def test_predicting_no_change_of_what_dies_away_is_merely_bad():
+    starts = TRUE[:, :1]
+    damped, unmoved = (np.repeat(starts * factor, 5, axis=1) for factor in (0.1, 1))
+    assert unit_factors(unmoved, damped, unchanged=starts) == {}
+    assert list(unit_factors(512 * damped, damped, unchanged=starts)) == [0, 1, 2]
