@@ -9,6 +9,7 @@ import numpy as np
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.banks.bank import Bank
 from raycascade.errors import RaycascadeError
+from raycascade.evaluation.exact_copies import exact_copies
 from raycascade.evaluation.near_copies import Points, near_copies, pair_up_in_order
 from raycascade.evaluation.state_space import Placed, StateSpace
 from raycascade.sims.choices import FromFile
@@ -17,12 +18,12 @@ from raycascade.sims.choices import FromFile
 def require_apart(bank: Bank, training: Bank) -> None:
     """A seed is one episode, whatever the candidates, the regime or the step at which it starts.
 
-    Starts from a file may be another bank's under no seed, so their states are compared too.
+    Starts that a file gives as states have no seed, so then the states are compared too.
     """
     if _family(bank) != _family(training):
         return
     rows, relation = _sharing_a_seed(bank, training), ""
-    if not len(rows) and (_is_from_file(bank) or _is_from_file(training)):
+    if not len(rows) and (_is_placed(bank) or _is_placed(training)):
         rows, relation = _copied(bank, training), ", as near copies or by their episodes"
     if len(rows):
         raise RaycascadeError(
@@ -41,11 +42,15 @@ def _is_from_file(bank: Bank) -> bool:
     return isinstance(bank.manifest.world.starts, FromFile)
 
 
+def _is_placed(bank: Bank) -> bool:
+    return _is_from_file(bank) and "episode_seed" not in bank.head(1)
+
+
 def _episode_seeds(bank: Bank) -> IntArray:
     """One for each row, or none if its episodes begin at given states."""
     if not _is_from_file(bank):
         return bank.manifest.seeds()
-    if "episode_seed" not in bank.head(1):
+    if _is_placed(bank):
         return np.zeros(0, np.int64)
     return bank.read(["episode_seed"])["episode_seed"]
 
@@ -59,6 +64,10 @@ def _sharing_a_seed(bank: Bank, training: Bank) -> IntArray:
 
 def _copied(bank: Bank, training: Bank) -> IntArray:
     """Our rows that are near copies of the training bank's, or the other way round."""
+    if not bank.manifest.world.traits.has_image_states:
+        states = (each.read(["state"])["state"] for each in (bank, training))
+        if len(rows := exact_copies(*states)):
+            return rows
     space = StateSpace(bank, training)
     ours, theirs = space.place(bank), space.place(training)
     for comparison in _comparisons(ours, theirs):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from raycascade import RaycascadeError
+from raycascade.evaluation.exact_copies import exact_copies
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.trajectories import clumps, consecutive_rows
 from tests import guests
@@ -186,3 +187,12 @@ def test_episodes_are_found_in_order_and_shuffled_but_not_among_independent_rows
     for size in (2, 3, 5):
         independent = rng.normal(size=(500, size))
         assert (consecutive_rows(independent), clumps(independent)) == (None, None)
+
+
+@pytest.mark.parametrize(("size", "kind"), [(1, np.float64), (2, np.float64), (2, np.float32)])
+def test_one_exact_copy_is_found_beside_states_that_meet_at_limits(size, kind):
+    theirs, ours = np.random.default_rng(0).uniform(-1.2, 1.2, (2, 300, size)).clip(-1, 1)
+    assert not len(exact_copies(ours, theirs))
+    assert not len(exact_copies(ours.round(1), theirs.round(1)))
+    ours[7] = theirs[(abs(theirs) < 1).all(axis=1)][0].astype(kind)
+    assert exact_copies(ours, theirs).tolist() == [7]
