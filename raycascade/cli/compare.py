@@ -30,9 +30,9 @@ class _ListAfterPair(click.Command):
 @click.option(
     "--cluster",
     metavar="COL",
-    required=True,
     multiple=True,
-    help="The unit that is resampled, such as a state. Repeat it if several columns name one.",
+    help="The unit that is resampled, such as a state. Repeat it if several columns name one.  "
+    "[required; with --wide, the default is each row]",
 )
 @click.option(
     "--arm",

@@ -1,5 +1,6 @@
 """Arms that were measured on the same clusters, each by itself and minus a baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raycascade.arrays import FloatArray
@@ -21,7 +22,7 @@ def resampled_arms(
     means: FloatArray,
     baseline: int,
     stratum_sizes: list[int],
-    is_rate: bool,
+    are_rates: Sequence[bool],
     draws: int,
     seed: int,
     fan_out: FanOut,
@@ -46,6 +47,9 @@ def resampled_arms(
 
     def arm(index: int) -> Arm:
         rival = levels if index == baseline else levels[baseline]
+        # An arm of zeros beside one of other numbers is no rate.
+        others = range(len(means)) if index == baseline else [baseline]
+        is_rate = are_rates[index] and any(are_rates[each] for each in others if each != index)
         limits = RATE if is_rate else Scale(span_of(levels[index], rival))
         drawn = difference_draws[index]
         return Arm(

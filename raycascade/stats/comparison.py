@@ -16,7 +16,7 @@ from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
 from raycascade.stats.samples import Sample
 from raycascade.stats.tables import read_table
 from raycascade.stats.verdicts import ends, judge
-from raycascade.stats.wide import ARM, VALUE, read_wide_table
+from raycascade.stats.wide import ARM, OWN_ROW, VALUE, read_wide_table
 
 MAX_DRAWS = 10_000_000
 MAX_DRAWN_VALUES = 100_000_000
@@ -26,8 +26,8 @@ MAX_VALUE = 1e290
 def compare(
     table: Any,
     *,
-    cluster: str | Sequence[str],
     baseline: str,
+    cluster: str | Sequence[str] = (),
     arm: str | Sequence[str] = (),
     value: str | None = None,
     wide: bool = False,
@@ -47,6 +47,7 @@ def compare(
     resampled apart and weighted equally. `replicate` adds the spread across training seeds.
 
     A `wide` table has a column for each arm: those listed in `arm`, or all that have no other role.
+    Without `cluster`, each of its rows is one.
     """
     clusters, pairs, arm_columns = map(_listed, (cluster, pair, arm))
     strata, replicates = ([name] if name else [] for name in (stratum, replicate))
@@ -54,6 +55,8 @@ def compare(
         pairs.remove(replicate)
     labels = [*clusters, *pairs, *replicates, *(name for name in strata if name not in clusters)]
     roles = [*labels, *arm_columns, *_listed(value or ())]
+    if "" in roles:
+        raise RaycascadeError("A column without a name cannot be given a role.")
     if repeated := {name for name in roles if roles.count(name) > 1}:
         raise RaycascadeError(f"Column '{repeated.pop()}' is given two roles.")
     if not 0 < level < 1:
@@ -64,6 +67,10 @@ def compare(
     if wide and value is None:
         frame, baseline = read_wide_table(table, labels, arm_columns, str(baseline))
         arm, value = ARM, VALUE
+        if not clusters:
+            frame, clusters = frame.with_columns(pl.col(ROW).cast(str).alias(OWN_ROW)), [OWN_ROW]
+    elif not clusters:
+        raise RaycascadeError("Name the column of the units that are resampled, with --cluster.")
     elif not wide and value is not None and len(arm_columns) == 1:
         (arm,) = arm_columns
         frame = read_table(table, [*labels, arm], value)
@@ -83,8 +90,9 @@ def compare(
 
     means = _cluster_means(frame, [arm, *replicates, *dict.fromkeys(strata + clusters)], value)
     means = means.reshape(len(arms), -1, sum(sizes))
-    is_rate = frame[value].is_in([0.0, 1.0]).all()
-    resampled = resampled_arms(means, arms.index(baseline), sizes, is_rate, draws, seed, fan_out)
+    not_rates = set(frame.filter(~pl.col(value).is_in([0.0, 1.0]))[arm].unique())
+    rates = [name not in not_rates for name in arms]
+    resampled = resampled_arms(means, arms.index(baseline), sizes, rates, draws, seed, fan_out)
     by_name = dict(zip(arms, resampled, strict=True))
     family = len(arms) - 1
     return {
@@ -111,7 +119,7 @@ def compare(
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [*names]
+    return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
 def _baseline_among(arms: list[str], given: object, column: str) -> str:

@@ -11,7 +11,7 @@ from raycascade.records import printable
 from raycascade.stats.cells import ROW, NotNumbers, as_labels
 from raycascade.stats.tables import column_positions, read_columns
 
-ARM, VALUE = "\0arm", "\0value"
+ARM, VALUE, OWN_ROW = "\0arm", "\0value", "\0cluster"
 # The names that pandas, polars and R give to row numbers that were saved with a table.
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__|column_0|\.\.\.1")
 

@@ -193,3 +193,14 @@ def test_arm_names_stay_text_in_the_terminal(table, tmp_path):
         tmp_path / "t.csv"
     )
     assert "[red]:smile:[/]" in invoke("compare", tmp_path / "t.csv", *OPTIONS).stdout
+
+
+def test_a_wide_table_s_rows_are_its_clusters_and_another_column_changes_no_rate():
+    table = {"old": [1] * 10, "new": [1] * 10}
+    alone, beside = (
+        compare(each, wide=True, baseline="old", draws=1000)
+        for each in (table, table | {"steps": range(10)})
+    )
+    assert alone["clusters"] == 10
+    assert alone["arms"]["new"]["low"] == pytest.approx(0.025**0.1, rel=1e-4)
+    assert all(beside["arms"][name] == alone["arms"][name] for name in table)

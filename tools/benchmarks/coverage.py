@@ -67,7 +67,9 @@ def _arm(values: FloatArray, baseline: FloatArray, strata: int = 1) -> Arm:
     means = np.array([baseline, values], np.float64)[:, None]
     sizes = [len(values) // strata] * strata
     is_rate = bool(((means == 0) | (means == 1)).all())
-    return resampled_arms(means, 0, sizes, is_rate, _draws_for(len(values)), 0, _in_one_call)[1]
+    return resampled_arms(means, 0, sizes, [is_rate] * 2, _draws_for(len(values)), 0, _in_one_call)[
+        1
+    ]
 
 
 @cache
@@ -182,6 +184,9 @@ CASES = {
         0.5, lambda rng, n: paired(rng.exponential(1, n), rng.exponential(0.5, n))
     ),
     "Lognormal, skewness 6": Case(np.exp(0.5), lambda rng, n: one_mean(rng.lognormal(size=n))),
+    "Return near 100, but 0 in a fifth of episodes": Case(
+        80, lambda rng, n: one_mean(_successes(rng, n, 0.8) * rng.normal(100, 3, n))
+    ),
     "Regret that is 0 in 70% of states": Case(0.3, _regret),
     "Arms that tie in 80% of clusters": Case(0.1, _mostly_tied),
     "Episodes of 1 to 30 states": Case(0, _unequal_episodes),
