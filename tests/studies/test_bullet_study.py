@@ -71,8 +71,8 @@ def test_training_resumes_from_its_last_epoch_to_the_same_weights(bullet):
     kept = sorted(bullet.interrupted.glob("artifacts/*.progress"))
     assert len(kept) == 4
     assert list(bullet.folder.glob("artifacts/*.progress")) == []
-    (line,) = [line for line in bullet.done.stderr.splitlines() if " epochs in " in line]
-    assert int(line.split()[1]) <= 120 - 4
+    (remaining,) = re.findall(r"120 epochs, the last (\d+) in ", bullet.done.stderr)
+    assert int(remaining) <= 120 - 4
     kept[0].write_bytes(kept[0].read_bytes()[:-100])
     for path in kept[1:]:
         path.unlink()
