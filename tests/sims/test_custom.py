@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -139,6 +140,7 @@ def test_frames_are_refused_from_a_simulator_that_has_changed(tmp_path, monkeypa
 
 
 def test_a_bank_is_not_reused_after_a_change_beside_its_simulator(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(guests.__file__).parents[1]))  # For the workers.
     monkeypatch.chdir(tmp_path)
     (tmp_path / "constants_of_sim.py").write_text("GAIN = 1")
     (tmp_path / "mass.txt").write_text("1")
