@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from raycascade.encoders.spec import load_weights
 from raycascade.engine.cluster import Cluster
-from raycascade.models.encoder_spec import load_weights
 from tests.support import TINY_STUDY, run_command
 from tools.testbed.store import BUCKET, MINIO, S3Server
 

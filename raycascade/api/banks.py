@@ -9,9 +9,10 @@ from raycascade.arrays import Arrays
 from raycascade.banks import bank
 from raycascade.banks.manifest import Encode
 from raycascade.banks.writer import existing_manifest
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import DINOV2, load_weights
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.expert_form import expert_warnings
-from raycascade.models.encoder_spec import DINOV2, Precision, load_weights
 from raycascade.progress import say
 from raycascade.sims.contract import Tasks
 from raycascade.sims.frames import Filter

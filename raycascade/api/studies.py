@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from raycascade.api.sessions import Place, Resources, cluster_for, location
+from raycascade.encoders.spec import load_weights
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import load_weights
 from raycascade.records import read_json
 from raycascade.routing.timings import Latency
 from raycascade.sims.requests import continuing

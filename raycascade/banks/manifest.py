@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from raycascade.arrays import IntArray
-from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.records import Document, Name, Record, Sha256, unless_set
 from raycascade.sims import AnyWorld
 

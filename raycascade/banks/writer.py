@@ -10,6 +10,7 @@ from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import DamagedShard, read_manifest, read_shard
 from raycascade.banks.manifest import MANIFEST_NAME, BankSpec, Manifest, ShardEntry, shard_file
 from raycascade.banks.shards import PHYSICAL_COLUMNS, Receipt, Shard, bank_digests, from_parquet
+from raycascade.encoders.spec import HARDWARE_KEY
 from raycascade.errors import RaycascadeError
 from raycascade.records import differences
 from raycascade.storage.files import (
@@ -63,7 +64,9 @@ def read_journal(folder: Location) -> dict[int, Receipt]:
             read_shard(folder, receipt.index, receipt.sha256)
         except (ValidationError, DamagedShard):
             return None  # A line cut short by a crash, or a damaged shard: it is made again.
-        return receipt
+        # So is one from a release with another forward pass, which named no hardware.
+        has_other_features = receipt.sums.features and HARDWARE_KEY not in receipt.software
+        return None if has_other_features else receipt
 
     receipts = overlapped(whole, Journal(folder / JOURNAL_NAME).lines())
     return {receipt.index: receipt for receipt in receipts if receipt}

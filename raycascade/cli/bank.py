@@ -14,7 +14,7 @@ from raycascade.errors import FolderInUse, RaycascadeError
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
     from raycascade.banks.manifest import Encode
-    from raycascade.models.encoder_spec import Precision
+    from raycascade.devices.hardware import Precision
     from raycascade.storage.files import Location
     from raycascade.studies.seal import Seal
 

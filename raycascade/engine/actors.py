@@ -13,16 +13,13 @@ from raycascade.arrays import Arrays
 from raycascade.banks import production
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import Shard, from_parquet
+from raycascade.devices.hardware import prepare_device
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.engine.gpus import hide_unreserved_gpus
 from raycascade.engine.parcel import Parcel
-from raycascade.models.encoder import Encoder
-from raycascade.models.encoder_spec import EncoderSpec
-from raycascade.models.hardware import use_exact_arithmetic
 from raycascade.sims.world import World, simulator_of
-from raycascade.software import software
 
 ScorerFactory = Callable[[str], Callable[[World, Arrays], Arrays]]
-DEVICE_KEY = "encoder_device"
 
 
 class _Actor:
@@ -54,8 +51,10 @@ class EncoderActor(_Actor):
         self._spec, self._weights, self._device = spec, weights, device
 
     def load(self) -> None:
+        from raycascade.encoders.encoder import Encoder  # Other actors need no torch.
+
         self._encoder = Encoder(self._spec, self._weights.open(), self._device)
-        self._software = software(*self._encoder.libraries) | {DEVICE_KEY: self._device}
+        self._software = self._encoder.software
 
     def shard(self, draft: Parcel) -> Shard:
         return production.pack(production.encode(draft.open(), self._encoder, self._software))
@@ -66,6 +65,7 @@ class PredictorActor(_Actor):
         self._make_scorer, self._device = make_scorer, device
 
     def load(self) -> None:
+        prepare_device(self._device)
         self._scorer = self._make_scorer.open()(self._device)
 
     def score(self, world: World, shard: bytes) -> Arrays:
@@ -77,7 +77,7 @@ class ModelActor(_Actor):
         self._make_worker, self._device = make_worker, device
 
     def load(self) -> None:
-        use_exact_arithmetic(self._device)
+        prepare_device(self._device)
         self._worker = self._make_worker.open()(self._device)
 
     def call(self, method: str, *arguments: object) -> Any:

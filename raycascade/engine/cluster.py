@@ -11,13 +11,12 @@ from typing import Any, Self, TypeVar
 import ray
 
 from raycascade.cores import usable_cores
+from raycascade.devices.hardware import Precision, best_precision
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.request import Request
 from raycascade.engine.session import ray_session
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import Precision
-from raycascade.models.hardware import best_precision, cuda_is_usable, cuda_problem
 from raycascade.progress import say
 
 Result = TypeVar("Result")
@@ -53,9 +52,9 @@ class Cluster:
         self._on_gpus: bool | None = None
         self._exit = ExitStack()
         self._seen: tuple[float, list[Node]] | None = None
-        is_private = not self.request.address and not ray.is_initialized()
+        self._is_private = not self.request.address and not ray.is_initialized()
         workers, limit = self.request.workers, MAX_WORKERS_PER_CORE * usable_cores()
-        if is_private and workers and workers > limit:
+        if self._is_private and workers and workers > limit:
             raise RaycascadeError(f"This machine takes at most {limit} workers, not {workers}.")
 
     def __enter__(self) -> Self:
@@ -97,19 +96,10 @@ class Cluster:
                 if request.patience is None:
                     raise RaycascadeError(f"{lack} If it can grow, give --patience SECONDS.")
                 say(f"{lack} Asking for more, and starting with the first that is there.")
-        if not (alive.get("GPU") if request.gpus is None else request.gpus):
-            return False
-        # Ray counts a GPU even if the installed torch cannot drive it.
-        if self.probe(cuda_is_usable, 0, _PROBE_GPU):
-            return True
-        # It also counts a Mac's graphics, which no torch offers as a CUDA device.
-        if request.gpus is None and self.probe(platform.system, 0, _PROBE_GPU) == "Darwin":
-            return False
-        problem = self.probe(cuda_problem, 0, _PROBE_GPU)
-        raise RaycascadeError(
-            f"Ray found a GPU, but torch cannot use it ({problem}). Install a torch that suits "
-            "the GPU and its driver, or give --gpus 0 to work on CPUs."
-        )
+        if request.gpus is not None:
+            return request.gpus > 0
+        # Ray also counts a Mac's graphics, which no torch offers as a CUDA device.
+        return bool(alive.get("GPU")) and self._ask_machine(platform.system, True) != "Darwin"
 
     @property
     def device(self) -> str:
@@ -118,8 +108,13 @@ class Cluster:
     @cached_property
     def precision(self) -> Precision:
         """The fastest encoder precision on the workers, which may differ from this machine."""
-        gpus = self.gpu_share(_PROBE_GPU)
-        return self.probe(partial(best_precision, self.device), 0 if gpus else 1, gpus)
+        return self._ask_machine(partial(best_precision, self.device), self.on_gpus)
+
+    def _ask_machine(self, question: Callable[[], Result], has_gpu: bool) -> Result:
+        """Of a machine that will do the work. A private Ray has only this one."""
+        if self._is_private:
+            return question()
+        return self.probe(question, 0, _PROBE_GPU) if has_gpu else self.probe(question, 1, 0)
 
     def gpu_share(self, share: float) -> float:
         return share if self.on_gpus else 0

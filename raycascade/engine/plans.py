@@ -12,8 +12,8 @@ from raycascade.engine.pool import Shape
 # One CPU encoder thread is at least this many times slower than a simulator or a small predictor.
 ENCODER_SLOWNESS = 8
 CPU_ENCODER_THREADS = 4
-# One thread packs a shard while the other's is on the device.
-GPU_ENCODER_THREADS = 2
+# Some copy frames or pack shards while the others' are on the device.
+GPU_ENCODER_THREADS = 8
 # Ray counts resources in ten-thousandths.
 _SLACK = 1e-4
 

@@ -28,8 +28,8 @@ class Request:
     workers: int | None = None
     """CPUs to use, or else all that are alive at each moment."""
     gpus: int | None = None
-    encoder_gpu: float = 0.375
-    """The share of a GPU for each encoder actor. Two of these leave room for one model."""
+    encoder_gpu: float = 0.75
+    """The share of a GPU for each encoder actor. One of these leaves room for one model."""
     model_gpu: float = 0.25
     """The share for each predictor actor and training task."""
     timeout: float = 120

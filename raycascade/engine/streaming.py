@@ -13,9 +13,9 @@ from raycascade.arrays import Arrays, Bytes, take
 from raycascade.banks.manifest import frames_per_state
 from raycascade.banks.shards import Shard
 from raycascade.banks.writer import BankWriter
+from raycascade.encoders.spec import DEVICE_KEY, Weights
 from raycascade.engine import plans
 from raycascade.engine.actors import (
-    DEVICE_KEY,
     EncoderActor,
     PredictorActor,
     ScorerFactory,
@@ -26,7 +26,6 @@ from raycascade.engine.parcel import Parcel
 from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import JobFailed, Scheduler, Step
 from raycascade.errors import RESUMABLE, RaycascadeError
-from raycascade.models.encoder_spec import Weights
 from raycascade.progress import say, track
 from raycascade.sims.world import World
 from raycascade.storage.files import overlapped

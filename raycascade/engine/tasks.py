@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import ray
 
+from raycascade.devices.hardware import prepare_device
 from raycascade.engine.cluster import RETRIES, Cluster
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.plans import gpu_slots
-from raycascade.models.hardware import use_exact_arithmetic
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 def _task(function: Callable[[], Result], device: str) -> Iterator[Result | None]:
     yield None  # Tells a task that runs from one that waits for a core.
     with only_reserved_gpus():
-        use_exact_arithmetic(device)
+        prepare_device(device)
         result = function()
     yield result
 

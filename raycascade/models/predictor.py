@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, FloatArray
+from raycascade.devices.batches import run_in_fixed_batches
 from raycascade.models.compiled import Predictor
-from raycascade.models.inference import run_in_fixed_batches
 from raycascade.models.network import Network
 from raycascade.models.transformer import TokenTransformer
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, IntArray, prefixed, without_prefix
-from raycascade.models.encoder_spec import Precision
+from raycascade.devices.hardware import Precision
 from raycascade.models.network import Stored
 from raycascade.models.training import require_finite
 

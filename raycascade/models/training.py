@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, FloatArray
+from raycascade.devices.batches import use_one_thread
 from raycascade.errors import RaycascadeError
 from raycascade.models.dense import Dense, standardisation
-from raycascade.models.inference import use_one_thread
 from raycascade.models.predictor import ResidualNetwork, load_network, mlp
 from raycascade.models.recipes import MediumRecipe, Recipe, RouterRecipe, TransformerRecipe
 

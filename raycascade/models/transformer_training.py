@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, prefixed
-from raycascade.models.encoder_spec import Precision
+from raycascade.devices.hardware import Precision
 from raycascade.models.recipes import TransformerRecipe
 from raycascade.models.resumable import computing_in, epochs_done, latest_weights, next_epoch
 from raycascade.models.training import adamw, fit_calibrator, seeded

@@ -10,10 +10,10 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from raycascade.arrays import BoolArray, FloatArray, Images, as_compiled, take
+from raycascade.encoders.spec import TOKEN_SHAPE
 from raycascade.errors import RaycascadeError
 from raycascade.models.compiled import THUMBNAIL_SIZE, Predictor, thumbnails
 from raycascade.models.dense import Dense
-from raycascade.models.encoder_spec import TOKEN_SHAPE
 from raycascade.sims.world import World
 
 _AXES = {"latents": 1, "features": 2, "thumbnails": 3, "frame": 3}

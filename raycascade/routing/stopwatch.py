@@ -12,8 +12,8 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 
 from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.devices.batches import use_one_thread
 from raycascade.models.compiled import Predictor
-from raycascade.models.inference import use_one_thread
 from raycascade.routing.policies import escalates
 from raycascade.routing.routers import THRESHOLDED, Routers, Visible, margin
 from raycascade.routing.scoring import MODELS, Pair

@@ -10,10 +10,10 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import to_parquet
 from raycascade.banks.writer import existing_manifest
+from raycascade.encoders.spec import EncoderSpec, Weights
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec, Weights
 from raycascade.progress import tracked
 from raycascade.records import digest, json_bytes
 from raycascade.routing.ledger import predicted_losses

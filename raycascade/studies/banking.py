@@ -14,10 +14,11 @@ from raycascade.banks.writer import (
     open_writer,
     require_same_settings,
 )
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import Weights
 from raycascade.engine.actors import ScorerFactory
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.streaming import build_shards, can_score_while_building, score_shards
-from raycascade.models.encoder_spec import Precision, Weights
 from raycascade.progress import track
 from raycascade.sims import AnyWorld
 from raycascade.sims.checker import require_exact

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from raycascade.models.encoder_spec import DINOV2, Precision
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import DINOV2
 from raycascade.records import Name, Record, Seed, unless_set
 from raycascade.sims import in_regime
 from raycascade.sims.pusht.loop import PushTLoop

@@ -5,9 +5,10 @@ from functools import cache, cached_property, partial
 
 from raycascade.arrays import Arrays, concatenate
 from raycascade.banks.bank import Bank
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import EncoderSpec, Weights
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel
-from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights
 from raycascade.progress import say
 from raycascade.records import digest, json_bytes
 from raycascade.routing.scoring import Scorer, describe

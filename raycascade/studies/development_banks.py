@@ -4,8 +4,8 @@ from itertools import chain
 
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec, default_shard_size
+from raycascade.encoders.spec import EncoderSpec, Weights
 from raycascade.engine.cluster import Cluster
-from raycascade.models.encoder_spec import EncoderSpec, Weights
 from raycascade.records import derive_seed, digest
 from raycascade.storage.files import Location
 from raycascade.studies.banking import build_banks

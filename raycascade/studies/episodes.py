@@ -7,7 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, concatenate, take
-from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.records import derive_seed
 from raycascade.routing.ledger import true_losses
 from raycascade.routing.served import ServedCascade

@@ -10,9 +10,9 @@ import numpy as np
 
 from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
+from raycascade.devices.hardware import Precision
 from raycascade.engine.parcel import Parcel, call_opened
 from raycascade.models import direct_training, training, transformer_training
-from raycascade.models.encoder_spec import Precision
 from raycascade.models.recipes import (
     DirectRecipe,
     MediumRecipe,

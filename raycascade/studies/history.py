@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import Field
 
+from raycascade.devices.hardware import Precision
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import Precision
 from raycascade.progress import say
 from raycascade.records import Document, Name, Record, Sha256, digest, unless_set
 from raycascade.storage.files import Location, is_vacant, locked

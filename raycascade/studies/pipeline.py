@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from raycascade.encoders.spec import Weights
 from raycascade.engine.cluster import Cluster
-from raycascade.models.encoder_spec import Weights
 from raycascade.progress import say
 from raycascade.routing.timings import Latency
 from raycascade.storage.files import Location

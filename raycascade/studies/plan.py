@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from raycascade.banks.manifest import Encode, frames_per_state
+from raycascade.encoders.spec import token_shape
 from raycascade.models.compiled import THUMBNAIL_SIZE
-from raycascade.models.encoder_spec import token_shape
 from raycascade.models.recipes import DirectRecipe, PoseRecipe, TransformerRecipe
 from raycascade.routing.ledger import policies_for
 from raycascade.routing.routers import THRESHOLDED

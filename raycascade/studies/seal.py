@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from raycascade.arrays import Arrays
 from raycascade.banks.manifest import BankSpec, Encode, Manifest, SealLink, default_shard_size
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import EncoderSpec, Weights, load_weights
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec, Precision, Weights, load_weights
 from raycascade.records import Name, Record, Sha256, arrays_digest, differences, digest
 from raycascade.routing.routers import costs_key
 from raycascade.routing.scoring import MODELS

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec
 from raycascade.models.live.query import Query
 from raycascade.models.live.scene import Scene
 from raycascade.routing.scoring import describe
@@ -39,7 +39,7 @@ def why_not_served(protocol: Protocol) -> str | None:
 
 
 def _load_encoder(spec: EncoderSpec, weights: bytes, device: str) -> Callable[[Images], FloatArray]:
-    from raycascade.models.encoder import Encoder  # A cascade that gets features needs no torch.
+    from raycascade.encoders.encoder import Encoder  # A cascade that gets features needs no torch.
 
     return Encoder(spec, weights, device)
 

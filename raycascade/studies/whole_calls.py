@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, take
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder_spec import EncoderSpec
 from raycascade.routing.scoring import MODELS
 from raycascade.routing.served import Decision, ServedCascade
 from raycascade.routing.stopwatch import hardware_name, milliseconds

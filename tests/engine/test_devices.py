@@ -8,6 +8,8 @@ import pytest
 import ray
 import torch
 
+import raycascade
+from raycascade.devices import batches, hardware
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.actors import ModelActor
 from raycascade.engine.cluster import Cluster
@@ -17,7 +19,6 @@ from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import Scheduler, Step
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
-from raycascade.models import hardware, inference
 
 EXACT = {"matmul": "highest", "cudnn_tf32": False, "deterministic": True, "benchmark": False}
 
@@ -38,37 +39,40 @@ class Witness:
         return self
 
 
+def test_a_gpu_that_torch_cannot_use_is_an_error(tmp_path, monkeypatch):
+    """It comes first, since it needs a Ray of its own."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "97")
+    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+    with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
+        raycascade.build_bank(tmp_path, "pusht", 2)
+    assert not (tmp_path / "manifest.json").exists()
+
+
 @pytest.fixture(scope="module")
 def one_gpu():
+    def trust_any_gpu():
+        hardware.cuda_problem = lambda: None
+
+    in_workers = {"worker_process_setup_hook": trust_any_gpu}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDA_VISIBLE_DEVICES", "97")
         patch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")  # As NVIDIA's images do.
-        patch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+        patch.setattr(ray, "init", partial(ray.init, num_gpus=1, runtime_env=in_workers))
         with Cluster(workers=1, gpus=0) as cluster:
             cluster.nodes()
             yield
 
 
 @pytest.fixture
-def on_gpus(one_gpu, monkeypatch):
-    monkeypatch.setattr(cluster_module, "cuda_is_usable", lambda: True)
+def on_gpus(one_gpu):
     return Cluster()
-
-
-@pytest.mark.usefixtures("one_gpu")
-@pytest.mark.parametrize("gpus", [None, 1])
-def test_a_gpu_that_torch_cannot_use_is_an_error(gpus):
-    with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
-        Cluster(gpus=gpus).nodes()
-    assert Cluster(gpus=0).device == "cpu"
 
 
 @pytest.mark.usefixtures("one_gpu")
 def test_a_mac_s_graphics_are_no_reason_to_stop(monkeypatch):
     monkeypatch.setattr(cluster_module.platform, "system", lambda: "Darwin")
     assert Cluster().device == "cpu"
-    with pytest.raises(RaycascadeError, match="cannot use it"):
-        Cluster(gpus=1).nodes()
+    assert Cluster(gpus=1).device == "cuda"
 
 
 def test_a_gpu_without_kernels_is_found_out(monkeypatch):
@@ -118,7 +122,7 @@ def arithmetic_while_predicting():
         raise StopIteration
 
     with pytest.raises(StopIteration):  # The meta device stands in for a GPU.
-        inference.run_in_fixed_batches(forward, "meta", np.zeros((1, 1)))
+        batches.run_in_fixed_batches(forward, "meta", np.zeros((1, 1)))
     return seen
 
 

@@ -12,6 +12,8 @@ import ray
 
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
+from raycascade.encoders.encoder import Encoder
+from raycascade.encoders.spec import EncoderSpec, load_weights
 from raycascade.engine import plans, scheduler
 from raycascade.engine import pool as pool_module
 from raycascade.engine.actors import DEVICE_KEY, SimulatorActor
@@ -22,8 +24,6 @@ from raycascade.engine.scheduler import Scheduler, Step
 from raycascade.engine.streaming import build_shards
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
-from raycascade.models.encoder import Encoder
-from raycascade.models.encoder_spec import EncoderSpec, load_weights
 from raycascade.stats.bootstrap import Resampler, in_threads
 from raycascade.studies import banking, reproduction
 from raycascade.studies.pipeline import keep_device

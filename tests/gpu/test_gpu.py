@@ -9,8 +9,8 @@ import torch
 
 import raycascade
 from raycascade.banks.bank import Bank
-from raycascade.models.encoder import Encoder
-from raycascade.models.encoder_spec import EncoderSpec
+from raycascade.encoders.encoder import Encoder
+from raycascade.encoders.spec import EncoderSpec
 from raycascade.models.predictor import TorchPredictor
 from raycascade.models.recipes import MediumRecipe
 from raycascade.models.training import fit_calibrator, train_predictor

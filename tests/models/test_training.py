@@ -7,8 +7,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from raycascade.devices import batches
 from raycascade.errors import RaycascadeError
-from raycascade.models import inference
 from raycascade.models.compiled import load_predictor
 from raycascade.models.dense import Dense
 from raycascade.models.predictor import ResidualNetwork, TorchPredictor
@@ -139,7 +139,7 @@ def test_accelerator_batches_are_padded_to_one_size():
 
     rows = np.arange(140.0).reshape(70, 2)
     # Any device name but "cpu" takes the accelerator's path.
-    assert np.array_equal(inference.run_in_fixed_batches(double, "cpu:0", rows), 2 * rows)
+    assert np.array_equal(batches.run_in_fixed_batches(double, "cpu:0", rows), 2 * rows)
     assert sizes == [64, 64]
 
 

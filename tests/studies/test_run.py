@@ -267,7 +267,6 @@ def test_a_study_is_scheduled_on_a_gpu_without_starving(finished, tmp_path, monk
     """Ray counts a GPU that every torch job must share. The arithmetic stays on the CPU."""
     ray = cluster_module.ray
     monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
-    monkeypatch.setattr(cluster_module, "cuda_is_usable", lambda: True)
     monkeypatch.setattr(cluster_module, "GPU_DEVICE", "cpu")
     with Cluster() as cluster:
         assert [node.gpus for node in cluster.nodes()] == [1]

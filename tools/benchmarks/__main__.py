@@ -3,7 +3,7 @@ import platform
 
 from llvmlite.binding import get_host_cpu_name
 
-from raycascade.models.hardware import cuda_is_usable
+from raycascade.devices.hardware import cuda_problem
 from tools.benchmarks import banks, coverage, features, inference, own, paddle, scale
 from tools.benchmarks.harness import CORES, build_rate
 
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{CORES} cores, {get_host_cpu_name()}, Python {platform.python_version()}")
-    if list(chosen) == ["gpu"] and not cuda_is_usable():
+    if list(chosen) == ["gpu"] and cuda_problem():
         parser.exit(message="Skipped: there is no GPU.\n")
     build_rate(1)  # Compiles the kernels and fetches the weights, as an installation does once.
     for name in chosen:

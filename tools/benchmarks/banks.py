@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from raycascade.models.encoder import Encoder
-from raycascade.models.encoder_spec import load_weights
-from raycascade.models.hardware import best_precision, cuda_is_usable
+from raycascade.devices.hardware import best_precision, cuda_problem
+from raycascade.encoders.encoder import Encoder
+from raycascade.encoders.spec import load_weights
 from raycascade.sims import PushT
 from tools.benchmarks import bullet_peer, peers, pymunk_peer
 from tools.benchmarks.harness import (
@@ -136,17 +136,19 @@ def bullet() -> None:
 
 def gpu() -> None:
     """Encoded states per second on all cores and one GPU. The target, on an H100, is 8,000."""
-    if not cuda_is_usable():
+    if cuda_problem():
         show("skipped", "no GPU")
         return
-    seed, script = secrets.randbits(60), {}
-    for precision in ("float32", "bfloat16"):
-        script[precision] = total_rate(peers.encoded_rate, CORES, seed, 400, precision, 1, "cuda")
-        show(f"plain script, {CORES} processes, {precision}", f"{script[precision]:,.0f}")
-    for states, share in ((20_000, "0.375"), (400_000, "0.375"), (400_000, "0.25"), (400_000, "1")):
-        ours = build_rate(states, "--gpus", "1", "--encoder-gpu", share)
-        ratios = _ratios(ours, script)
-        show(f"bank build, {states:,} states, --encoder-gpu {share}", f"{ours:,.0f}  ({ratios})")
+    ours = {}
+    for states in (400_000, 20_000):
+        ours[states] = build_rate(states, "--gpus", "1")
+        show(
+            f"bank build, {states:,} states",
+            f"{ours[states]:,.0f}  ({states / ours[states]:.1f} s)",
+        )
+    script = peers.gpu_script_rate(secrets.randbits(60), 20_000, CORES)
+    ratios = ", ".join(f"{rate / script:.2f}× at {states:,}" for states, rate in ours.items())
+    show(f"plain script, {CORES} processes, bfloat16", f"{script:,.0f}  (ours: {ratios})")
 
 
 def memory() -> None:

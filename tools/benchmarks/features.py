@@ -14,7 +14,7 @@ import polars as pl
 
 import raycascade
 from raycascade.control.contract import STEPS
-from raycascade.models.hardware import best_precision
+from raycascade.devices.hardware import best_precision
 from tools.benchmarks import banks, inference, own, paddle
 from tools.benchmarks.harness import CORES, command_seconds, seconds, total_rate
 from tools.benchmarks.interfaces import OUT, Work, measure

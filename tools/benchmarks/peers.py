@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from gym_pusht.envs import PushTEnv
 
 from tools.benchmarks import pymunk_peer
 
-BATCH = 8
+BATCH, GPU_BATCH = 8, 64
 
 
 def outcomes(env: PushTEnv, seed: int) -> list[np.ndarray]:
@@ -31,19 +32,59 @@ def physics_rate(first_seed: int, states: int) -> float:
     return states / (time.perf_counter() - started)
 
 
-def encoded_rate(
-    first_seed: int, states: int, precision: str, threads: int, device: str = "cpu"
-) -> float:
-    """Outcomes from the plain pymunk loop, and frames from gym-pusht."""
-    camera = PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
+@cache
+def _camera() -> PushTEnv:
+    return PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
 
-    def sample(seed: int) -> tuple[np.ndarray, list]:
-        frame, info = camera.reset(seed=seed)
-        x, y = np.round(info["block_pose"][:2]).astype(int)
-        padded = np.pad(frame, ((160, 160), (160, 160), (0, 0)), mode="edge")
-        return padded[y : y + 320, x : x + 320], pymunk_peer.outcomes(seed)
 
-    return script_rate(sample, first_seed, states, precision, threads, device)
+def pusht_sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A frame from gym-pusht, and outcomes from the plain pymunk loop."""
+    frame, info = _camera().reset(seed=seed)
+    x, y = np.round(info["block_pose"][:2]).astype(int)
+    padded = np.pad(frame, ((160, 160), (160, 160), (0, 0)), mode="edge")
+    return padded[y : y + 320, x : x + 320].copy(), np.array(pymunk_peer.outcomes(seed))
+
+
+def encoded_rate(first_seed: int, states: int, precision: str, threads: int) -> float:
+    return script_rate(pusht_sample, first_seed, states, precision, threads)
+
+
+def _dinov2():
+    import timm
+
+    file = {"file": path} if (path := os.environ.get("RAYCASCADE_WEIGHTS")) else None
+    name = "vit_small_patch14_dinov2.lvd142m"
+    return timm.create_model(name, True, pretrained_cfg_overlay=file, img_size=224).eval()
+
+
+def _pooled(model, images):
+    tokens = model.forward_features(images)[:, 1:].float()
+    return tokens.view(-1, 4, 4, 4, 4, 384).mean((2, 4)).cpu()
+
+
+def gpu_script_rate(first_seed: int, states: int, processes: int) -> float:
+    """A DataLoader's processes simulate and draw, and one GPU resizes and encodes in bfloat16."""
+    import torch
+    from torchvision.transforms.v2 import functional
+
+    class Samples(torch.utils.data.Dataset):
+        def __getitem__(self, seed):
+            return pusht_sample(seed)
+
+    seeds = range(first_seed, first_seed + states + processes * GPU_BATCH)
+    loader = torch.utils.data.DataLoader(
+        Samples(), GPU_BATCH, sampler=seeds, num_workers=processes, pin_memory=True
+    )
+    model = _dinov2().to("cuda", torch.bfloat16)
+    mean, deviation = (model.pretrained_cfg[key] for key in ("mean", "std"))
+    with torch.inference_mode():
+        for index, (views, _) in enumerate(loader, 1):
+            images = views.to("cuda", non_blocking=True).permute(0, 3, 1, 2)
+            images = functional.resize(images, [224, 224], functional.InterpolationMode.BICUBIC)
+            _pooled(model, functional.normalize(images / 255, mean, deviation).bfloat16())
+            if index == processes:  # Each process has started, and given its first batch.
+                started = time.perf_counter()
+    return states / (time.perf_counter() - started)
 
 
 def script_rate(
@@ -52,20 +93,14 @@ def script_rate(
     states: int,
     precision: str,
     threads: int,
-    device: str = "cpu",
 ) -> float:
     """States per second, after imports, loading and a first batch. A sample is (view, outcomes)."""
-    import timm
     import torch
     from PIL import Image
 
     torch.set_num_threads(threads)
     dtype = getattr(torch, precision)
-    file = {"file": path} if (path := os.environ.get("RAYCASCADE_WEIGHTS")) else None
-    model = timm.create_model(
-        "vit_small_patch14_dinov2.lvd142m", True, pretrained_cfg_overlay=file, img_size=224
-    )
-    model = model.eval().to(device, dtype)
+    model = _dinov2().to(dtype)
     mean, deviation = (np.float32(model.pretrained_cfg[key]) for key in ("mean", "std"))
 
     def prepared(view: np.ndarray) -> np.ndarray:
@@ -76,8 +111,7 @@ def script_rate(
     def batch(start: int) -> tuple[tuple, torch.Tensor]:
         views, finals = zip(*map(sample, range(start, start + BATCH)), strict=True)
         images = torch.from_numpy(np.stack([prepared(view) for view in views])).permute(0, 3, 1, 2)
-        tokens = model.forward_features(images.to(device, dtype))[:, 1:].float()
-        return finals, tokens.view(-1, 4, 4, 4, 4, 384).mean((2, 4)).cpu()
+        return finals, _pooled(model, images.to(dtype))
 
     batch(first_seed)
     starts, started = range(first_seed, first_seed + states, BATCH), time.perf_counter()

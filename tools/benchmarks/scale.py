@@ -11,10 +11,10 @@ from unittest.mock import patch
 from raycascade.banks import production
 from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
 from raycascade.banks.shards import Shard
+from raycascade.encoders.spec import load_weights
 from raycascade.engine import actors, streaming
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.parcel import Parcel
-from raycascade.models.encoder_spec import load_weights
 from raycascade.sims import PushT
 from raycascade.studies.banking import new_shards, request_bank
 from tools.benchmarks.harness import CORES, build_rate, build_usage, show

@@ -12,7 +12,7 @@ from raycascade.control.dreams import DREAM_STEPS, WARM_FRAMES
 from raycascade.control.published.autoencoder import BATCH, Autoencoder
 from raycascade.control.published.memory import Memory, Recurrent
 from raycascade.control.search import choose
-from raycascade.models.inference import run_in_fixed_batches, use_one_thread
+from raycascade.devices.batches import run_in_fixed_batches, use_one_thread
 
 Actor = Callable[[Tensor, Tensor, int], Tensor]
 """The actions, from the latents, M's output at the step before, and the step."""

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from raycascade.arrays import Arrays, FloatArray, Images, IntArray
 from raycascade.control.contract import states_of
 from raycascade.control.recipes import AutoencoderRecipe
-from raycascade.models.encoder_spec import Precision
-from raycascade.models.inference import run_in_fixed_batches
+from raycascade.devices.batches import run_in_fixed_batches
+from raycascade.devices.hardware import Precision
 from raycascade.models.network import Stored
 from raycascade.models.resumable import computing_in, epochs_done, latest_weights, next_epoch
 from raycascade.models.training import seeded

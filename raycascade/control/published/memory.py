@@ -12,7 +12,7 @@ from raycascade.arrays import Arrays, IntArray, concatenate
 from raycascade.control.contract import states_of
 from raycascade.control.published.autoencoder import sampled
 from raycascade.control.recipes import MemoryRecipe, Variant
-from raycascade.models.encoder_spec import Precision
+from raycascade.devices.hardware import Precision
 from raycascade.models.network import Stored
 from raycascade.models.resumable import computing_in, epochs_done, latest_weights, next_epoch
 from raycascade.models.training import seeded

@@ -27,8 +27,10 @@ from raycascade.sims.pusht.geometry import (
 )
 from raycascade.sims.pusht.layout import (
     CENTRE,
+    PAIRS,
     SHAPE_COUNT,
     VELOCITY,
+    address_at,
     set_address,
     set_vector,
     vector_at,
@@ -146,6 +148,12 @@ def _step(scene: IntArray, rows: FloatArray, places: IntArray) -> None:
 def read_state(scene: IntArray) -> tuple[float, float, float, float, float]:
     pusher, block = cp.body_position(scene[PUSHER]), cp.body_position(scene[BLOCK])
     return pusher.real, pusher.imag, block.real, block.imag, cp.body_angle(scene[BLOCK])
+
+
+@njit(cache=True)
+def has_contacts(scene: IntArray) -> bool:
+    """Every contact is one of the block's, since nothing else can be pushed."""
+    return address_at(scene[BLOCK] + PAIRS) != 0
 
 
 @njit(cache=True, inline="always")

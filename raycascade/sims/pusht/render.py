@@ -12,6 +12,7 @@ from raycascade.arrays import Images
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
 from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
+from raycascade.sims.pusht.view import copy_area
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 with warnings.catch_warnings(action="ignore"):  # pygame's import uses a deprecated API.
@@ -25,7 +26,11 @@ PUSHER_EDGE, PUSHER_FILL = (65, 105, 225), (78, 126, 255)
 CONTACT_COLOUR = (231, 76, 60)
 STROKE_RADIUS = 2
 
-_WALLS = WALLS.tolist()
+Pixel = tuple[int, int]
+
+_WALLS = WALLS.astype(int).tolist()
+_FRAME = pygame.Rect(0, 0, FRAME_SIZE, FRAME_SIZE)
+_WITHIN_WALLS = _FRAME.inflate(-20, -20)
 
 # These slopes blend exactly in binary, so the frame does not depend on a platform's rounding.
 KNOWN_CONTACTS = (((200, 200), (204, 201)), ((250, 300), (248, 304)), ((100, 120), (103, 123)))
@@ -33,45 +38,79 @@ KNOWN_STATE = (100.0, 120.0, 250.0, 300.0, 0.3)
 KNOWN_FRAME_SHA256 = "7e7b881a067c52d4bb3de366c5d7aea486d04c13d2e2401ef08611abb473017f"
 
 
-def _pixel(point: Point) -> tuple[int, int]:
+def _pixel(point: Point) -> Pixel:
     return round(point[0]), round(point[1])
 
 
+def _area_around(pixels: list[Pixel], margin: int) -> pygame.Rect:
+    """The part of it that is in the frame, which may be none."""
+    xs, ys = zip(*pixels, strict=True)
+    left, top = min(xs) - margin, min(ys) - margin
+    area = pygame.Rect(left, top, max(xs) + margin + 1 - left, max(ys) + margin + 1 - top)
+    return area.clip(_FRAME) or pygame.Rect(0, 0, 0, 0)
+
+
+def _slices(area: pygame.Rect) -> tuple[slice, slice]:
+    return slice(area.top, area.bottom), slice(area.left, area.right)
+
+
 class Painter:
-    """Draws into one reused buffer: copy a frame to keep it."""
+    """Draws into one reused buffer, and only what has moved: copy a frame to keep it."""
 
     def __init__(self) -> None:
         # Four bytes a pixel: pygame blends smooth lines wrongly on three.
-        self._frame = np.full((FRAME_SIZE, FRAME_SIZE, 4), 255, np.uint8)
-        self._surface = pygame.image.frombuffer(self._frame.data, (FRAME_SIZE, FRAME_SIZE), "RGBX")
+        self._canvas = np.full((FRAME_SIZE, FRAME_SIZE, 4), 255, np.uint8)
+        self._surface = pygame.image.frombuffer(self._canvas.data, (FRAME_SIZE, FRAME_SIZE), "RGBX")
         for outline in block_outlines(*GOAL_POSE):
-            self._fill(outline, GOAL_COLOUR)
-        self._background = self._frame.copy()
+            self._fill(list(map(_pixel, outline)), GOAL_COLOUR)
+        for start, end in _WALLS:
+            self._stroke(start, end, WALL_COLOUR)
+        self._background = self._canvas.copy()
+        self._is_wall = (self._canvas[..., :3] == WALL_COLOUR).all(axis=-1)
+        self._background_frame = self._canvas[..., :3].copy()
+        self._frame = self._background_frame.copy()
+        self._drawn: list[pygame.Rect] = []
 
     def paint(self, state: Sequence[float], contacts: Iterable[tuple[Point, Point]]) -> Images:
         _require_known_pixels()
         return self._paint(state, contacts)
 
     def _paint(self, state: Sequence[float], contacts: Iterable[tuple[Point, Point]]) -> Images:
-        self._frame[:] = self._background
-        for outline in block_outlines(*state[2:]):
-            self._fill(outline, BLOCK_FILL)
-            for start, end in zip(outline, outline[1:] + outline[:1], strict=True):
-                self._stroke(start, end, BLOCK_EDGE)
-        pygame.draw.circle(self._surface, PUSHER_EDGE, _pixel(state), PUSHER_RADIUS)
-        pygame.draw.circle(self._surface, PUSHER_FILL, _pixel(state), PUSHER_RADIUS - 4)
-        for start, end in _WALLS:
-            self._stroke(start, end, WALL_COLOUR)
+        for place in map(_slices, self._drawn):
+            self._canvas[place] = self._background[place]
+            self._frame[place] = self._background_frame[place]
+        self._drawn = [self._draw_block(state[2:]), self._draw_pusher(_pixel(state))]
+        for area in self._drawn:
+            if not _WITHIN_WALLS.contains(area):  # Walls lie on top.
+                place = _slices(area)
+                self._canvas[place][self._is_wall[place], :3] = WALL_COLOUR
         for start, end in contacts:
-            pygame.draw.aalines(self._surface, CONTACT_COLOUR, False, [_pixel(start), _pixel(end)])
-        return self._frame[..., :3]
+            ends = [_pixel(start), _pixel(end)]
+            pygame.draw.aalines(self._surface, CONTACT_COLOUR, False, ends)
+            self._drawn.append(_area_around(ends, 2))
+        for area in self._drawn:
+            copy_area(self._canvas, self._frame, *area)
+        return self._frame
 
-    def _fill(self, outline: list[Point], colour: tuple[int, int, int]) -> None:
-        pygame.draw.polygon(self._surface, colour, [_pixel(p) for p in outline + outline[:1]])
+    def _draw_block(self, pose: Sequence[float]) -> pygame.Rect:
+        bar, stem = (list(map(_pixel, outline)) for outline in block_outlines(*pose))
+        for corners in bar, stem:
+            self._fill(corners, BLOCK_FILL)
+            for start, end in zip(corners, corners[1:] + corners[:1], strict=True):
+                self._stroke(start, end, BLOCK_EDGE)
+        return _area_around(bar + stem, 2 * STROKE_RADIUS)
 
-    def _stroke(self, start: Point, end: Point, colour: tuple[int, int, int]) -> None:
+    def _draw_pusher(self, centre: Pixel) -> pygame.Rect:
+        pygame.draw.circle(self._surface, PUSHER_EDGE, centre, PUSHER_RADIUS)
+        pygame.draw.circle(self._surface, PUSHER_FILL, centre, PUSHER_RADIUS - 4)
+        return _area_around([centre], math.ceil(PUSHER_RADIUS))
+
+    def _fill(self, corners: list[Pixel], colour: tuple[int, int, int]) -> None:
+        pygame.draw.polygon(self._surface, colour, corners + corners[:1])
+
+    def _stroke(self, start: Pixel, end: Pixel, colour: tuple[int, int, int]) -> None:
         """A thick line with round ends."""
-        ends = (x0, y0), (x1, y1) = _pixel(start), _pixel(end)
+        ends = (x0, y0), (x1, y1) = start, end
         pygame.draw.lines(self._surface, colour, False, ends, 2 * STROKE_RADIUS)
         # Unsigned offsets skew the band on one diagonal, as they do in gym-pusht.
         scale = STROKE_RADIUS / math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2)

@@ -1,7 +1,7 @@
 """PushT under the Simulator contract."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,7 +26,10 @@ class PushTSimulator(Simulator):
     def __init__(self, world: PushT) -> None:
         self._world, reach = world, REACH if world.control == "relative" else 0.0
         self._control = world.hold, reach, physics.quick_is_exact()
-        self._painter = Painter()
+
+    @cached_property
+    def _painter(self) -> Painter:
+        return Painter()
 
     def use_pymunk_solver(self) -> None:
         self._control = *self._control[:2], False
@@ -77,7 +80,8 @@ class PushTSimulator(Simulator):
         physics.enter(scene := physics.arena(quick), _compiled_layout(checkpoint))
         try:
             physics.play(scene, _compiled_layout(actions), hold, reach)
-            contacts = chipmunk.contact_marks(int(scene[physics.SPACE]))
+            space = int(scene[physics.SPACE])
+            contacts = chipmunk.contact_marks(space) if physics.has_contacts(scene) else []
             return self._painter.paint(physics.read_state(scene), contacts)
         finally:
             physics.leave(scene)

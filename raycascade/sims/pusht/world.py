@@ -133,7 +133,7 @@ class PushT(World):
         self.require_whole(frames)
         views = np.empty((len(frames), self.crop, self.crop, 3), np.uint8)
         for frame, state, view in zip(frames, states, views, strict=True):
-            crop(frame, state[2:4], view)
+            crop(np.ascontiguousarray(frame), state[2:4], view)
         return views
 
     def anchor(self, states: FloatArray) -> FloatArray:

@@ -17,7 +17,7 @@ from raycascade.control.recipes import (
     Variant,
 )
 from raycascade.control.references import REFERENCES, RULES
-from raycascade.models.encoder_spec import Precision
+from raycascade.devices.hardware import Precision
 from raycascade.records import Name, Record, Seed, derive_seed
 from raycascade.seeds import counted
 from raycascade.sims.occlusion.geometry import BAND, Band

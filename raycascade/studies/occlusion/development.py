@@ -10,9 +10,9 @@ from raycascade.control.recipes import Variant
 from raycascade.control.references import COLLECTORS, RULES
 from raycascade.control.tracker import training as tracking
 from raycascade.control.visits import strongest
+from raycascade.devices.hardware import Precision
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
-from raycascade.models.encoder_spec import Precision
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.sims.occlusion.render import render

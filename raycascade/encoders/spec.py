@@ -7,15 +7,16 @@ from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
+from raycascade.devices.hardware import Precision
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, Sha256, sha256
-
-Precision = Literal["float32", "bfloat16"]
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 _HUB_REVISION = "4610ca143709d58a633b6397a74412c2c3842454"
 DINOV2_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
 TOKEN_SHAPE = (16, 384)
+# In a bank's record of its software.
+DEVICE_KEY, HARDWARE_KEY = "encoder_device", "encoder_hardware"
 _LAST_TENSOR = "blocks.11.ls2.gamma"
 
 

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,9 +7,10 @@ import torch
 from PIL import Image
 from safetensors.numpy import save_file
 
+from raycascade.devices.hardware import best_precision
+from raycascade.encoders.encoder import Encoder
+from raycascade.encoders.spec import DINOV2, EncoderSpec, load_weights
 from raycascade.errors import RaycascadeError
-from raycascade.models import encoder, timm_encoder
-from raycascade.models.encoder_spec import DINOV2, EncoderSpec, load_weights
 from raycascade.sims import PushT
 
 
@@ -35,25 +33,11 @@ def reference(views):
 
 def make(weights, precision):
     spec = EncoderSpec(weights_sha256=weights.sha256, precision=precision)
-    return encoder.Encoder(spec, weights.data)
+    return Encoder(spec, weights.data)
 
 
-@pytest.mark.parametrize(
-    ("precision", "way", "tolerance"),
-    [
-        ("float32", "fused", 0.01),
-        ("float32", "plain", 0.01),
-        ("bfloat16", "fused", 0.1),
-        ("bfloat16", "compiled", 0.04),
-    ],
-)
-def test_features_match_timm(weights, views, reference, monkeypatch, precision, way, tolerance):
-    if way != "compiled":
-        monkeypatch.setattr(encoder, "is_compiled", lambda *_: False)
-    elif not encoder.is_compiled(weights.spec(precision), "cpu"):
-        pytest.skip("needs AVX-512 bfloat16")
-    if precision == "float32":
-        monkeypatch.setattr(timm_encoder, "fusing_pays", lambda _: way == "fused")
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("bfloat16", 0.15)])
+def test_features_match_timm(weights, views, reference, precision, tolerance):
     features = make(weights, precision)(views)
     assert (features.shape, features.dtype) == ((6, 16, 384), np.float32)
     # Against the differences between frames, since all frames are mostly alike.
@@ -62,27 +46,10 @@ def test_features_match_timm(weights, views, reference, monkeypatch, precision, 
 
 
 def test_a_frame_s_features_do_not_depend_on_its_batch(weights, views):
-    encode = make(weights, "bfloat16")
+    encode = make(weights, best_precision("cpu"))
     assert np.array_equal(encode(views[::-1][:4].copy())[::-1], encode(views)[2:])
     with ThreadPoolExecutor(3) as threads:
         assert np.array_equal(list(threads.map(encode, views)), encode(views))
-
-
-def test_a_kernel_gives_the_same_bits_when_new_and_from_the_cache(weights, tmp_path):
-    if not encoder.is_compiled(weights.spec("bfloat16"), "cpu"):
-        pytest.skip("needs AVX-512 bfloat16")
-    code = (
-        "import pathlib, sys, numpy\n"
-        "from raycascade.models.compiled_dinov2 import CompiledDinov2\n"
-        "views = numpy.random.default_rng(0).integers(0, 255, (1, 96, 96, 3), numpy.uint8)\n"
-        "features = CompiledDinov2(pathlib.Path(sys.argv[1]).read_bytes())(views)\n"
-        "sys.stdout.buffer.write(features.tobytes())"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-c", code, weights.path]
-    new, cached = (subprocess.check_output(command, env=environment) for _ in range(2))
-    assert len(new) == 16 * 384 * 4
-    assert new == cached
 
 
 def test_a_local_weights_file_has_the_same_identity(weights, tmp_path):

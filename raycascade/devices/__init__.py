@@ -1,0 +1,1 @@
+"""Computing on CPUs and GPUs so that results do not depend on batches or threads."""
