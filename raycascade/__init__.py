@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from raycascade.api.serving import Cascade
     from raycascade.api.sessions import session
     from raycascade.api.studies import run_study
-    from raycascade.models.live.contract import Model, Needs
-    from raycascade.models.live.query import Moment, Query
+    from raycascade.models.contract import Model, Needs
+    from raycascade.models.query import Moment, Query
     from raycascade.sims.contract import Tasks
     from raycascade.sims.custom.contract import Environment
     from raycascade.stats.comparison import compare

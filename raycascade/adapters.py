@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from raycascade.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from raycascade.models.live.dino_wm import DinoWM
-    from raycascade.models.live.stable_worldmodel import StableWorldModel
+    from raycascade.models.adapters.dino_wm import DinoWM
+    from raycascade.models.adapters.stable_worldmodel import StableWorldModel
     from raycascade.sims.custom.gym import Gymnasium
 
 __all__ = ["DinoWM", "Gymnasium", "StableWorldModel"]

@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
@@ -145,6 +145,9 @@ def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
 class Document(Record):
     """A record stored as JSON, with a format version and a digest of everything else in it."""
 
+    noun: ClassVar[str] = ""
+    """What messages call it, if not by the name of its class."""
+
     format_version: int = FORMAT_VERSION
     digest: str = ""
 
@@ -164,7 +167,7 @@ class Document(Record):
         data = _parse_json(stored, path)
         version = data.get("format_version") if isinstance(data, dict) else None
         if not isinstance(version, int) or version < 1:
-            raise RaycascadeError(f"{path} is not a raycascade {cls.__name__.lower()}.")
+            raise RaycascadeError(f"{path} is not a raycascade {cls.noun or cls.__name__.lower()}.")
         if version > FORMAT_VERSION:
             raise RaycascadeError(
                 f"{path} has format version {version}, and this release reads up to "

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import raycascade
-from raycascade.studies.run import Run
+from raycascade.studies.cascade.run import CascadeRun
 from tests.support import as_new_user, invoke, read
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -83,7 +83,7 @@ def test_a_released_run_is_not_resealed(name, released, request):
 
 def test_a_released_seal_is_audited_on_the_states_that_it_fixed(released):
     released("format-1-own")
-    (seal,) = Run(Path("sealed")).current_seals()
+    (seal,) = CascadeRun(Path("sealed")).current_seals()
     succeeds("audit", "sealed", "--trust-code")
     audit = read(Path("sealed/report.json"))["audits"]["main"]
     assert (audit["seal"], audit["banks"]["audit"]["first_seed"]) == (seal.digest, FIRST_SEED)

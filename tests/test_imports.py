@@ -98,7 +98,10 @@ def test_the_order_names_only_what_exists():
         ("from ... import report", "1 imports report"),
         ("from raycascade.stats import gates", "1 imports stats"),
         ("def late():\n    from raycascade.api import banks", "2 imports api"),
-        ("if TYPE_CHECKING:\n    from raycascade.studies.run import Run", "2 imports studies"),
+        (
+            "if TYPE_CHECKING:\n    from raycascade.studies.cascade.run import Run",
+            "2 imports studies",
+        ),
         ("from ray.data import Dataset", "1 imports ray"),
     ],
 )

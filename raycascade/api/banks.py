@@ -17,9 +17,9 @@ from raycascade.progress import say
 from raycascade.sims.contract import Tasks
 from raycascade.sims.frames import Filter
 from raycascade.sims.requests import make_world
+from raycascade.sims.task_requests import load_tasks
 from raycascade.sims.tasks import tasks_for
 from raycascade.specs import split_spec
-from raycascade.studies.files import load_tasks
 from raycascade.usercode.reference import trust
 from raycascade.usercode.source import read_code_anew
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import polars
     import torch.utils.data
 
-    from raycascade.models.live.query import Query
+    from raycascade.models.query import Query
 
 TaskList = Sequence[Any] | str | Path | None
 """Tables, loss functions or their SPECs; or a TOML file that has `tasks`. None is the world's."""
@@ -57,12 +57,12 @@ class Bank(bank.Bank):
 
     def query(self, states: int = 8) -> "Query":
         """The first states as a model is asked about them, to try one out in this process."""
-        from raycascade.models.live.query import Query
-        from raycascade.models.live.scene import Scene
+        from raycascade.models.observations import Observations
+        from raycascade.models.query import Query
 
         if states < 1:
             raise RaycascadeError(f"A query needs a state or more, not {states}.")
-        return Query(Scene(self.manifest.world, self.head(states)))
+        return Query(Observations(self.manifest.world, self.head(states)))
 
     def to_numpy(self, columns: Sequence[str] | None = None) -> Arrays:
         """The stored columns and `consequences`, or those that are named."""
@@ -81,7 +81,7 @@ class Bank(bank.Bank):
         self, size: int | None = None, filter: Filter = "bilinear"
     ) -> "torch.utils.data.Dataset[dict[str, torch.Tensor]]":
         """One item per state. With a `size`, each also has its `frames`, rendered on demand."""
-        from raycascade.models.dataset import BankDataset
+        from raycascade.api.dataset import BankDataset
 
         return BankDataset(self.manifest.world, self.to_numpy(), size, filter)
 
@@ -167,7 +167,7 @@ def build_bank(
     if encoder and encode == "none":
         raise RaycascadeError(f"The encoder {encoder} would have nothing to encode.")
 
-    from raycascade.studies.banking import begin_without_ray, build_banks, request_bank
+    from raycascade.engine.building import begin_without_ray, build_banks, request_bank
 
     folder = location(out)
     old = existing_manifest(folder)

@@ -6,16 +6,16 @@ from typing import Any, Unpack
 from pydantic import Field
 
 from raycascade.api.sessions import Place, Resources, cluster_for, location
-from raycascade.control.contract import Controller
-from raycascade.control.guest import Guest
 from raycascade.errors import RaycascadeError
-from raycascade.evaluation import controllers as evaluation
 from raycascade.records import Record, Seed
 from raycascade.seeds import counted
 from raycascade.sims.occlusion.geometry import BAND
 from raycascade.sims.occlusion.world import CheckedBand
 from raycascade.specs import split_spec
+from raycascade.studies.occlusion import evaluating as evaluation
 from raycascade.studies.occlusion.config import MAX_EPISODES
+from raycascade.studies.occlusion.controllers.contract import Controller
+from raycascade.studies.occlusion.controllers.user import UserController
 from raycascade.studies.occlusion.seal import OcclusionRun
 from raycascade.usercode.reference import Reference
 from raycascade.usercode.source import read_code_anew
@@ -27,20 +27,20 @@ class _Request(Record):
     band: CheckedBand
 
 
-def _guests(given: Any) -> dict[str, Controller]:
+def _user_controllers(given: Any) -> dict[str, Controller]:
     several = given if isinstance(given, list | tuple) else [given]
-    guests: dict[str, Controller] = {}
+    controllers: dict[str, Controller] = {}
     for label, each in (
         given.items() if isinstance(given, Mapping) else [(None, g) for g in several]
     ):
         target, settings = split_spec(each, ["label"]) if isinstance(each, str) else (each, {})
         inline = settings.pop("label", None)
         reference = Reference.of(target, settings)
-        if (name := str(label or inline or reference.name)) in guests:
+        if (name := str(label or inline or reference.name)) in controllers:
             raise RaycascadeError(f"Two controllers are named '{name}'. Give each a label=NAME.")
-        guests[name] = Guest(reference)
+        controllers[name] = UserController(reference)
         reference.release()
-    return guests
+    return controllers
 
 
 def evaluate_controllers(
@@ -66,7 +66,7 @@ def evaluate_controllers(
         "band": usual if band is None else band,
     }
     request = _Request.parse(wanted, "Cannot play these episodes")
-    own, seeds = _guests(controllers), counted(request.first_seed, request.episodes)
+    own, seeds = _user_controllers(controllers), counted(request.first_seed, request.episodes)
     if opened is None:
         return evaluation.evaluate_controllers(own, request.band, seeds, None)
     with cluster_for(resources, wants_gpus=False) as cluster:

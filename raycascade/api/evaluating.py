@@ -9,16 +9,16 @@ from raycascade.api.banks import Bank, TaskList
 from raycascade.api.sessions import Place, Resources, cluster_for, location
 from raycascade.errors import EVAL_RESUMABLE, RESUMABLE, RaycascadeError
 from raycascade.evaluation.evaluation import (
-    Contestant,
+    EvaluatedModel,
     Resampling,
     evaluate_models,
     open_folder,
     require_sound,
 )
-from raycascade.evaluation.exchange import Brought
-from raycascade.evaluation.live import discard_outputs
-from raycascade.evaluation.runs import SealedPolicy
-from raycascade.models.live.contract import ModelSpec
+from raycascade.evaluation.exchange import PredictionFile
+from raycascade.evaluation.running import discard_outputs
+from raycascade.models.contract import ModelSpec
+from raycascade.studies.cascade.serving.evaluating import SealedPolicy
 from raycascade.usercode.reference import trust
 
 
@@ -97,11 +97,11 @@ def _opened(bank: Bank | Place) -> Bank:
     return bank if isinstance(bank, Bank) else Bank(bank)
 
 
-def _named(model: Any, label: str | None) -> Contestant:
+def _named(model: Any, label: str | None) -> EvaluatedModel:
     settings = {} if label is None else {"label": str(label)}
     if isinstance(model, os.PathLike):
         model = os.fspath(model)
-    brought = isinstance(model, str) and (
-        SealedPolicy.of(model, settings) or Brought.of(model, settings)
-    )
-    return brought or ModelSpec.of(model, settings)
+    stored = None
+    if isinstance(model, str):
+        stored = SealedPolicy.of(model, settings) or PredictionFile.of(model, settings)
+    return stored or ModelSpec.of(model, settings)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from raycascade.api.sessions import Place, location
-from raycascade.routing.served import ServedCascade
 from raycascade.sims import in_regime
-from raycascade.studies.run import Run
-from raycascade.studies.serving import open_cascade
+from raycascade.studies.cascade.run import CascadeRun
+from raycascade.studies.cascade.serving.cascade import ServedCascade
+from raycascade.studies.cascade.serving.loading import open_cascade
 
 
 class Cascade(ServedCascade):
@@ -29,7 +29,7 @@ class Cascade(ServedCascade):
         `policy` may also be `recommended`. `pair` is a checkpoint pair's seed, and `price` one of
         those that have thresholds; the defaults are the first pair and the study's price.
         """
-        opened = Run(location(run))
+        opened = CascadeRun(location(run))
         seal = opened.served_seal()
         return open_cascade(
             cls,

@@ -58,7 +58,7 @@ class Replay:
 
     @classmethod
     def of(cls, world: World, rows: Arrays) -> "Replay":
-        again = replayed(world, simulator := world.witness(), rows)
+        again = replayed(world, simulator := world.replaying_simulator(), rows)
         messages = describe_differences(rows, again)
         states, candidates = rows["outcomes"].shape[:2]
         by_rollout = np.zeros((states, candidates))

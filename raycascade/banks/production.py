@@ -13,7 +13,7 @@ from raycascade.banks.shards import Receipt, RowSums, Shard, physical, to_parque
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
 from raycascade.sims.checker import replay_differences
-from raycascade.sims.contract import Simulator, Starts
+from raycascade.sims.contract import Simulator, Snapshot
 from raycascade.sims.scenario import draw
 
 REPLAYED_SHARE = 0.01
@@ -54,7 +54,7 @@ def simulate(
 
 
 def views_to_encode(
-    simulator: Simulator, starts: Starts, actions: FloatArray, encode: Encode
+    simulator: Simulator, starts: Snapshot, actions: FloatArray, encode: Encode
 ) -> dict[str, Images]:
     views = {}
     if encode != "none":

@@ -2,21 +2,19 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from raycascade.cli import options
-from raycascade.errors import FolderInUse, RaycascadeError
+from raycascade.errors import RaycascadeError
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
     from raycascade.banks.manifest import Encode
     from raycascade.devices.hardware import Precision
     from raycascade.storage.files import Location
-    from raycascade.studies.seal import Seal
 
 
 @click.group()
@@ -89,30 +87,26 @@ def build(
     if bank_name and not seal:
         raise click.UsageError("--bank needs --seal.")
 
-    from raycascade.api.banks import Bank, build_bank
+    from raycascade.api.banks import build_bank
     from raycascade.banks.writer import existing_manifest
 
     old = existing_manifest(out)
     finished = old is not None and old.complete
     if seal:
-        from raycascade.api.sessions import cluster_for
-        from raycascade.studies.banking import build_banks
-        from raycascade.studies.seal import Seal
-        from raycascade.usercode.reference import trust
+        from raycascade.api.sealed_banks import build_sealed_bank
 
-        sealed = Seal.load(seal)
-        if trust_code:
-            trust(sealed.user_code)
-        spec = sealed.bank_spec(bank_name, encode, shard_size)
-        if env not in (None, spec.world.name):
-            raise click.UsageError(f"The seal's world is {spec.world.name}, not {env}.")
-        loaded = sealed.weights(weights, precision) if spec.encoder else None
-        for code in spec.world.user_code:
-            code.require_trusted()
-        _record_in_run(seal, sealed)
-        with cluster_for(request, wants_gpus=bool(loaded)) as cluster:
-            build_banks(cluster, {out: spec}, loaded, "Bank")
-        built = Bank(out)
+        built = build_sealed_bank(
+            out,
+            seal,
+            bank_name,
+            env=env,
+            encode=encode,
+            precision=precision,
+            weights=weights,
+            shard_size=shard_size,
+            trust_code=trust_code,
+            **request,
+        )
         if finished:
             built.require_intact()
     else:
@@ -131,22 +125,6 @@ def build(
         )
     verb, manifest = "already holds" if finished else "holds", built.manifest
     click.echo(f"{out} {verb} {manifest.states:,} states, outcome digest {manifest.outcome_digest}")
-
-
-def _record_in_run(file: "Location", seal: "Seal") -> None:
-    """Whoever builds an audit's bank can look at it, so its run counts the audit as begun."""
-    from raycascade.progress import say
-    from raycascade.report.publishing import publish
-    from raycascade.studies.run import Run, run_of
-
-    run = run_of(file, seal)
-    if run is None:
-        say(f"{file} is not in its run, whose history will show this bank once it is audited.")
-    elif not run.is_opened(seal):
-        run.note_build(seal)
-        # If a command is at work there, the next report shows the build.
-        with suppress(FolderInUse), Run.held(run.folder) as held:
-            publish(held)
 
 
 @bank.command()
@@ -223,7 +201,7 @@ def _verify(folder: "Location", replay: str | None, trust_code: bool, request: "
     click.echo(f"{folder}: all {stored.manifest.shard_count:,} shards match the manifest.")
     if replay:
         from raycascade.api.sessions import cluster_for
-        from raycascade.studies.reproduction import replay_bank
+        from raycascade.engine.reproduction import replay_bank
 
         with cluster_for(request, wants_gpus=False) as cluster:
             count = replay_bank(cluster, stored, None if replay == "all" else int(replay))

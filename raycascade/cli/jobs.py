@@ -53,9 +53,9 @@ def submit(
     **files: Path | None,
 ) -> None:
     """Run JOB on a cluster. It is a spec such as jobs/pusht-dry.yaml, a preset or a study file."""
+    from raycascade.api.jobs import folder_on_head, prepare_job
     from raycascade.storage.files import is_in_store, locate
     from raycascade.storage.remote import require_store_uri
-    from raycascade.studies.jobs import folder_on_head, prepare_job
 
     with tempfile.TemporaryDirectory() as staging:
         given = {f"--{name}": file for name, file in files.items() if file}
@@ -106,7 +106,7 @@ def fetch(source: str, address: str | None, out: "Location") -> None:
         _bring(None, source, out)
         return
 
-    from raycascade.studies.jobs import named_output
+    from raycascade.api.jobs import named_output
 
     jobs = _connect(address)
     place = named_output(shlex.split(jobs.details(source).entrypoint))
@@ -153,9 +153,9 @@ def _follow(jobs: "Jobs", job_id: str, later: str) -> int:
 
 
 def _bring(jobs: "Jobs | None", place: str, out: "Location") -> None:
+    from raycascade.runs.retrieval import copy_from_archive, copy_from_store
     from raycascade.storage.files import is_in_store
     from raycascade.storage.remote import RemotePath
-    from raycascade.studies.retrieval import copy_from_archive, copy_from_store
 
     if jobs is None or is_in_store(place):
         copy_from_store(RemotePath.from_uri(place), out)

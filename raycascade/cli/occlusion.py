@@ -38,6 +38,6 @@ def evaluate(as_json: bool, request: "Resources", **settings: Any) -> None:
         click.echo(json.dumps(result, indent=2))
         return
 
-    from raycascade.report.terminal import print_controllers
+    from raycascade.studies.occlusion.report.summary import print_controllers
 
     print_controllers(result)

@@ -13,13 +13,14 @@ if TYPE_CHECKING:
 
 def announce(folder: "Location", summary: dict[str, Any], audits: dict[str, Any]) -> None:
     """Print these audits and the run's history, and say where its report is."""
-    from raycascade.report.publishing import PAGE_NAME
-    from raycascade.report.summary import SUMMARY_NAME
     from raycascade.report.tables import history_table
-    from raycascade.report.terminal import print_audit, print_table
+    from raycascade.report.terminal import print_table
+    from raycascade.runs.publishing import PAGE_NAME
+    from raycascade.runs.summary import SUMMARY_NAME, print_audit
+    from raycascade.studies.catalogue import kind_named
 
     for name, result in audits.items():
-        print_audit(summary["kind"], name, result)
+        print_audit(kind_named(summary["kind"], folder), name, result)
     print_table(history_table(summary["history"]))
     click.echo(f"\nNumbers: {folder / SUMMARY_NAME}")
     click.echo(f"Report: {folder / PAGE_NAME}")
@@ -30,13 +31,14 @@ def announce(folder: "Location", summary: dict[str, Any], audits: dict[str, Any]
 @options.trust_option
 def report(folder: "Location", trust_code: bool) -> None:
     """Write a run's HTML report. Its tables also go to CSV, Markdown and LaTeX."""
-    from raycascade.report.publishing import publish
-    from raycascade.studies.kinds import kind_of
+    from raycascade.runs.publishing import publish
+    from raycascade.studies.catalogue import kind_of
 
-    with kind_of(folder).held(folder) as run:
+    kind = kind_of(folder)
+    with kind.run_type.held(folder) as run:
         if trust_code:
             run.trust_code()
-        summary = publish(run)
+        summary = publish(kind, run)
     announce(folder, summary, summary["audits"])
 
 
@@ -45,10 +47,11 @@ def report(folder: "Location", trust_code: bool) -> None:
 @options.trust_option
 def replay(folder: "Location", trust_code: bool) -> None:
     """Confirm a run bit for bit. Every decision and statistic is recomputed."""
-    from raycascade.report.summary import require_faithful_summary
-    from raycascade.studies.kinds import kind_of, replay_audit
+    from raycascade.runs.summary import require_faithful_summary
+    from raycascade.studies.catalogue import kind_of
 
-    run = kind_of(folder)(folder)
+    kind = kind_of(folder)
+    run = kind.run_type(folder)
     if trust_code:
         run.trust_code()
     if not run.record.audits:
@@ -56,7 +59,7 @@ def replay(folder: "Location", trust_code: bool) -> None:
     failures = []
     for event in run.record.audits:
         try:
-            what = replay_audit(run, event)
+            what = kind.replay(run, event)
         except RaycascadeError as error:
             failures.append(str(error))
             continue
@@ -66,4 +69,4 @@ def replay(folder: "Location", trust_code: bool) -> None:
         )
     if failures:
         raise RaycascadeError("\n".join(failures))
-    require_faithful_summary(run)
+    require_faithful_summary(kind, run)

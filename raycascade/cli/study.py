@@ -10,11 +10,15 @@ import click
 from raycascade.cli import options
 from raycascade.cli.results import announce
 from raycascade.errors import RaycascadeError
-from raycascade.studies.stages import LAST_STAGE, STAGES
+from raycascade.runs.stages import RESULT_STAGE
+from raycascade.studies.catalogue import stages_by_kind
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
     from raycascade.storage.files import Location
+
+
+STAGES = stages_by_kind()
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,13 +43,14 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
 def run(plan: bool, **settings: Any) -> None:
     """Run STUDY, a preset's name or a TOML file. Finished stages are not repeated."""
     if not plan:
-        _advance(LAST_STAGE, **settings)
+        _advance(RESULT_STAGE, **settings)
         return
 
-    from raycascade.report.plan import print_plan
+    from raycascade.runs.plan import print_plan
     from raycascade.studies.files import load_study
 
-    print_plan(load_study(settings["study"]))
+    kind, study = load_study(settings["study"])
+    print_plan(kind.plan(study))
 
 
 @click.command()
@@ -76,8 +81,10 @@ def _advance(
 
     summary = run_study(study, out, through=through, latency=latency, weights=weights, **request)
     if summary:
-        announce(out, summary, summary["audits"] if through in (LAST_STAGE, "served") else {})
-    if through != LAST_STAGE:
+        stages = STAGES[summary["kind"]]
+        is_audited = stages.index(through) >= stages.index(RESULT_STAGE)
+        announce(out, summary, summary["audits"] if is_audited else {})
+    if through != RESULT_STAGE:
         click.echo(f"Stage '{through}' is done in {out}")
 
 
@@ -107,28 +114,31 @@ def audit(
     """Audit a sealed run. It needs only the run's artifacts, not the study file."""
     from raycascade.api.sessions import cluster_for
     from raycascade.banks.bank import read_manifest
-    from raycascade.report.publishing import publish
-    from raycascade.report.summary import describe_audit
-    from raycascade.studies.kinds import kind_of
-    from raycascade.studies.pipeline import audit_sealed, wants_gpus
+    from raycascade.runs.pipeline import audit_sealed
 
-    with kind_of(folder).held(folder) as held:
+    pass
+    from raycascade.runs.kind import Inputs
+    from raycascade.runs.publishing import publish
+    from raycascade.runs.summary import describe_audit
+    from raycascade.studies.catalogue import kind_of
+
+    kind = kind_of(folder)
+    with kind.run_type.held(folder) as held:
         if trust_code:
             held.trust_code()
-        if banks and held.kind != "cascade":
-            raise click.UsageError("--bank has no use in an occlusion study.")
         seals: list[Any] = held.current_seals()
         if seal:
             seals = [held.seal(held.seal_kind.load(seal).digest)]
         if not seals:
             raise RaycascadeError(f"{folder} has no seal yet. Make one with: raycascade stage seal")
-        if banks:
+        if banks and len(seals) > 1:
             # The banks say which audit is meant. If they are strangers, the audit refuses them.
             link = read_manifest(banks[0]).seal
             seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
-        with cluster_for(request, wants_gpus=wants_gpus(seals[0].protocol)) as cluster:
-            events = audit_sealed(held, seals, cluster, weights, banks)
-        announce(folder, publish(held), {each.audit: describe_audit(held, each) for each in events})
+        with cluster_for(request, wants_gpus=kind.wants_gpus(seals[0].protocol)) as cluster:
+            events = audit_sealed(kind, held, seals, cluster, Inputs(weights, banks=banks))
+        audits = {event.audit: describe_audit(kind, held, event) for event in events}
+        announce(folder, publish(kind, held), audits)
 
 
 @click.command()

@@ -16,7 +16,7 @@ from raycascade.banks.shards import Shard, from_parquet
 from raycascade.devices.hardware import prepare_device
 from raycascade.encoders.spec import EncoderSpec
 from raycascade.engine.gpus import hide_unreserved_gpus
-from raycascade.engine.parcel import Parcel
+from raycascade.engine.shared import Shared
 from raycascade.sims.world import World, simulator_of
 
 ScorerFactory = Callable[[str], Callable[[World, Arrays], Arrays]]
@@ -32,9 +32,9 @@ class _Actor:
 
 
 class SimulatorActor(_Actor):
-    def draft(self, spec: BankSpec, index: int, given: Arrays) -> Parcel:
+    def draft(self, spec: BankSpec, index: int, given: Arrays) -> Shared:
         """The frames stay on this node until an encoder asks for them."""
-        return Parcel(self._simulate(spec, index, given))
+        return Shared(self._simulate(spec, index, given))
 
     def shard(self, spec: BankSpec, index: int, given: Arrays) -> Shard:
         return production.pack(self._simulate(spec, index, given))
@@ -47,38 +47,38 @@ class SimulatorActor(_Actor):
 
 
 class EncoderActor(_Actor):
-    def __init__(self, spec: EncoderSpec, weights: Parcel, device: str) -> None:
+    def __init__(self, spec: EncoderSpec, weights: Shared, device: str) -> None:
         self._spec, self._weights, self._device = spec, weights, device
 
     def load(self) -> None:
         from raycascade.encoders.encoder import Encoder  # Other actors need no torch.
 
-        self._encoder = Encoder(self._spec, self._weights.open(), self._device)
+        self._encoder = Encoder(self._spec, self._weights.get(), self._device)
         self._software = self._encoder.software
 
-    def shard(self, draft: Parcel) -> Shard:
-        return production.pack(production.encode(draft.open(), self._encoder, self._software))
+    def shard(self, draft: Shared) -> Shard:
+        return production.pack(production.encode(draft.get(), self._encoder, self._software))
 
 
 class PredictorActor(_Actor):
-    def __init__(self, make_scorer: Parcel, device: str) -> None:
+    def __init__(self, make_scorer: Shared, device: str) -> None:
         self._make_scorer, self._device = make_scorer, device
 
     def load(self) -> None:
         prepare_device(self._device)
-        self._scorer = self._make_scorer.open()(self._device)
+        self._scorer = self._make_scorer.get()(self._device)
 
     def score(self, world: World, shard: bytes) -> Arrays:
         return self._scorer(world, from_parquet(shard))
 
 
 class ModelActor(_Actor):
-    def __init__(self, make_worker: Parcel, device: str) -> None:
+    def __init__(self, make_worker: Shared, device: str) -> None:
         self._make_worker, self._device = make_worker, device
 
     def load(self) -> None:
         prepare_device(self._device)
-        self._worker = self._make_worker.open()(self._device)
+        self._worker = self._make_worker.get()(self._device)
 
     def call(self, method: str, *arguments: object) -> Any:
         return getattr(self._worker, method)(*arguments)

@@ -14,7 +14,7 @@ from raycascade.arrays import FloatArray
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
-from raycascade.engine.parcel import Parcel
+from raycascade.engine.shared import Shared
 from raycascade.stats.bootstrap import Kernel
 
 
@@ -64,11 +64,11 @@ def fan_out(
 
     blocks = min(draws, blocks or 4 * cluster.cpus)
     cluster.probe(tuple, 1, 0)
-    shared, batches = Parcel(kernel), []
+    shared, batches = Shared(kernel), []
 
     def draw_block(batch: dict[str, Any]) -> dict[str, Any]:
         with only_reserved_gpus():
-            return {"id": batch["id"], "values": shared.open()(batch["id"])}
+            return {"id": batch["id"], "values": shared.get()(batch["id"])}
 
     def collect(results: Any) -> None:
         for batch in results.iter_batches(batch_size=None):

@@ -17,7 +17,7 @@ from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
-from raycascade.engine import courier
+from raycascade.engine import archive_job as archive_job
 from raycascade.engine.failures import first_line
 from raycascade.engine.shipping import code_to_ship, prefer_this_python
 from raycascade.errors import RaycascadeError
@@ -33,7 +33,7 @@ class _Client(JobSubmissionClient):
 
     def log_file(self, node: str, name: str) -> Iterator[bytes]:
         # Ray's own helper would end the transfer after 30 s.
-        query = {"node_id": node, "filename": name, "lines": -1, "timeout": courier.KEPT_S}
+        query = {"node_id": node, "filename": name, "lines": -1, "timeout": archive_job.KEPT_S}
         with self._do_request("GET", "/api/v0/logs/file", params=query, stream=True) as response:
             response.raise_for_status()
             yield from response.iter_content(2**20)
@@ -89,11 +89,11 @@ class Jobs:
 
     def download(self, folder: str, archive: IO[bytes]) -> None:
         """Write a folder of the head as a zip. Of a cluster's ports, it needs only this one."""
-        job, log = self.submit("fetch", [courier.__name__, folder], {}), ""
+        job, log = self.submit("fetch", [archive_job.__name__, folder], {}), ""
         try:
             for details, text in self._progress(job):
                 log += text
-                if found := re.search(rf"^{courier.READY}(.*)\n", log, re.MULTILINE):
+                if found := re.search(rf"^{archive_job.READY}(.*)\n", log, re.MULTILINE):
                     break
                 if details.status.is_terminal():
                     cause = (log.strip() or details.message or "").splitlines()[-1]

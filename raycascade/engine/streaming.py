@@ -22,9 +22,9 @@ from raycascade.engine.actors import (
     SimulatorActor,
 )
 from raycascade.engine.cluster import Cluster, Node
-from raycascade.engine.parcel import Parcel
 from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import JobFailed, Scheduler, Step
+from raycascade.engine.shared import Shared
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say, track
 from raycascade.sims.world import World
@@ -104,7 +104,7 @@ def _produce(
                     EncoderActor,
                     fitted(plan),
                     encoder,
-                    Parcel(weights.data),
+                    Shared(weights.data),
                     cluster.device,
                     crowded=None if on_gpus else fitted(plans.one_per_core),
                 ),
@@ -170,7 +170,7 @@ def score_shards(
         plan = partial(plans.gpu_predictors, share=request.model_gpu)
     score: Step[tuple[Key, World, Bytes]] = Step(
         "predictor",
-        Pool(PredictorActor, lambda: plan(cluster.nodes()), Parcel(make_scorer), cluster.device),
+        Pool(PredictorActor, lambda: plan(cluster.nodes()), Shared(make_scorer), cluster.device),
         lambda actor, job, _: actor.score.remote(job[1], bytes(job[2])),
         NETWORK_TIMEOUTS * request.timeout,
     )

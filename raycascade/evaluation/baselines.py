@@ -7,15 +7,19 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate, take
 from raycascade.evaluation.episodes import Episodes
-from raycascade.models.dense import standardisation
-from raycascade.routing.blind import in_context
-from raycascade.routing.ledger import regret
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
+from raycascade.stats.regret import regret
+from raycascade.training.dense import standardisation
 
 FOLDS = 5
 FEATURES, TRAINING_ROLLOUTS, FEWEST_STATES = 256, 30_000, 100
 PENALTIES = 10.0 ** np.arange(-1, 6)
+
+
+def in_context(action_inputs: FloatArray) -> FloatArray:
+    """Each candidate, and how it differs from the mean of its state's."""
+    return np.dstack([action_inputs, action_inputs - action_inputs.mean(axis=1, keepdims=True)])
 
 
 def outcome_losses(world: World, tasks: Tasks, rows: Arrays) -> FloatArray:

@@ -14,17 +14,15 @@ from raycascade.banks.shards import PHYSICAL_COLUMNS, to_parquet
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.baselines import Baselines
-from raycascade.evaluation.entrant import Entrant
 from raycascade.evaluation.episodes import Episodes
-from raycascade.evaluation.exchange import Brought
 from raycascade.evaluation.expert_form import expert_warnings
 from raycascade.evaluation.inference import summarise
-from raycascade.evaluation.live import run_live
 from raycascade.evaluation.measures import measure, state_table
+from raycascade.evaluation.outputs import ModelOutputs, StoredModel
 from raycascade.evaluation.overlap import require_apart
-from raycascade.evaluation.runs import SealedPolicy
+from raycascade.evaluation.running import run_model
 from raycascade.evaluation.units import require_right_units
-from raycascade.models.live.contract import ModelSpec
+from raycascade.models.contract import ModelSpec
 from raycascade.progress import say
 from raycascade.records import FORMAT_VERSION, Document, Record, Seed, Sha256
 from raycascade.sims.contract import Tasks
@@ -33,7 +31,7 @@ from raycascade.stats.bootstrap import fewest_draws
 from raycascade.storage.files import Location, is_vacant, locked, write_atomically
 
 EVALUATION_NAME = "eval.json"
-Contestant = ModelSpec | Brought | SealedPolicy
+EvaluatedModel = ModelSpec | StoredModel
 MAX_MODELS = 100
 LIMITS = (
     "Intervals count whole episodes, and are conditional on these tasks. A model's describe its "
@@ -78,7 +76,7 @@ def open_folder(out: Location | None, bank: Bank) -> Iterator[Location]:
 
 
 def require_sound(
-    bank: Bank, models: Sequence[Contestant], trained_on: Sequence[Bank], plan: Resampling
+    bank: Bank, models: Sequence[EvaluatedModel], trained_on: Sequence[Bank], plan: Resampling
 ) -> None:
     """Everything that can be refused before any work."""
     if not 1 <= len(models) <= MAX_MODELS:
@@ -100,7 +98,7 @@ def require_sound(
 def evaluate_models(
     cluster: Cluster,
     bank: Bank,
-    models: Sequence[Contestant],
+    models: Sequence[EvaluatedModel],
     tasks: Tasks,
     trained_on: Sequence[Bank],
     plan: Resampling,
@@ -111,24 +109,24 @@ def evaluate_models(
     for warning in warnings:
         say(warning)
     # First whatever is quick to fail: files, and the tasks' own code.
-    brought = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
-    require_right_units(bank, brought.values())
+    stored = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
+    require_right_units(bank, stored.values())
     episodes = Episodes.of(bank)
     baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS), episodes)
 
-    def entrant_of(model: Contestant) -> Entrant:
+    def outputs_of(model: EvaluatedModel) -> ModelOutputs:
         if not isinstance(model, ModelSpec):
-            return brought[model.label]
-        entrant = run_live(cluster, bank, model, tasks, folder)
-        require_right_units(bank, [entrant])
-        return entrant
+            return stored[model.label]
+        outputs = run_model(cluster, bank, model, tasks, folder)
+        require_right_units(bank, [outputs])
+        return outputs
 
-    entrants = [entrant_of(model) for model in models]
-    states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), entrants, baselines, episodes)
+    outputs = [outputs_of(model) for model in models]
+    states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), outputs, baselines, episodes)
     write_atomically(folder / "states.parquet", to_parquet(state_table(states)))
     return {
         "format_version": FORMAT_VERSION,
-        **summarise(states, entrants, plan.draws, plan.level, plan.seed),
+        **summarise(states, outputs, plan.draws, plan.level, plan.seed),
         "states": manifest.states,
         "clusters": len(episodes),
         "candidates": world.candidate_count,

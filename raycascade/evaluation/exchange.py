@@ -9,10 +9,10 @@ from raycascade.arrays import Arrays, concatenate, take
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import Manifest
 from raycascade.errors import RaycascadeError
-from raycascade.evaluation.entrant import Entrant
-from raycascade.models.live.contract import Label, model_fields
-from raycascade.models.live.guest import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
-from raycascade.records import Record, arrays_digest, digest, printable
+from raycascade.evaluation.outputs import ModelOutputs, StoredModel
+from raycascade.models.contract import model_fields
+from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
+from raycascade.records import arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks
 from raycascade.sims.custom.world import LATER_RULES
 from raycascade.storage.files import Location, children, locate
@@ -25,13 +25,9 @@ def queries_digest(manifest: Manifest, tasks: Tasks) -> str:
     return f"{digest(manifest.outcome_digest, world)[:32]}-{tasks.identity[:16]}"
 
 
-class Brought(Record):
-    label: Label
-    method: Label | None = None
-    place: str
-
+class PredictionFile(StoredModel):
     @classmethod
-    def of(cls, text: str, settings: dict[str, Any]) -> "Brought | None":
+    def of(cls, text: str, settings: dict[str, Any]) -> "PredictionFile | None":
         """None, if `text` names code and not an .npz file or a folder of them."""
         place, fields = model_fields(text)
         is_file, is_uri = place.lower().endswith(".npz"), "://" in place
@@ -40,7 +36,7 @@ class Brought(Record):
         name = locate(place).resolve().name.removesuffix(".npz")
         return cls.parse({"label": name, "place": place} | fields | settings, place)
 
-    def read(self, bank: Bank, tasks: Tasks) -> Entrant:
+    def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs:
         place, manifest = locate(self.place), bank.manifest
         single = self.place.lower().endswith(".npz")
         files = [place] if single else [f for f in children(place) if _is_npz(f.name)]
@@ -64,7 +60,7 @@ class Brought(Record):
         def outputs(index: int) -> Arrays:
             return take(rows, manifest.shard_seeds(index) - manifest.first_seed)
 
-        return Entrant(self.label, self.method, outputs, facts)
+        return ModelOutputs(self.label, self.method, outputs, facts)
 
 
 def _is_npz(name: str) -> bool:

@@ -12,8 +12,8 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.exchange import queries_digest
-from raycascade.models.live.query import Moment, Query
-from raycascade.models.live.scene import Scene, When
+from raycascade.models.observations import Observations, When
+from raycascade.models.query import Moment, Query
 from raycascade.progress import track
 from raycascade.records import Document, Record, digest
 from raycascade.sims.contract import Tasks
@@ -38,8 +38,8 @@ class Content(Record):
     outcomes: bool = False
 
     def arrays(self, world: World, rows: Arrays) -> Arrays:
-        scene = Scene(world, rows)
-        query, every = Query(scene), self.every or world.candidate_length
+        observations = Observations(world, rows)
+        query, every = Query(observations), self.every or world.candidate_length
         arrays: Arrays = {
             name: rows[name] for name in ("seed", "actions", "features") if name in rows
         }
@@ -60,7 +60,7 @@ class Content(Record):
             if world.candidate_length % every:
                 raise RaycascadeError(f"{every} does not divide {world.candidate_length} actions.")
             steps = range(every, world.candidate_length + 1, every)
-            futures = [Moment(scene, When("future", step), set()) for step in steps]
+            futures = [Moment(observations, When("future", step), set()) for step in steps]
             arrays |= self._stacked("future_", world, futures, 2)
             arrays["consequences"] = world.consequences(rows["state"], rows["outcomes"])
         return arrays

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import FloatArray
-from raycascade.evaluation.entrant import Entrant
 from raycascade.evaluation.measures import PerState, Row
-from raycascade.models.live.guest import TRUE_FUTURES
+from raycascade.evaluation.outputs import ModelOutputs
+from raycascade.models.loaded import TRUE_FUTURES
 from raycascade.progress import tracked
 from raycascade.stats.bootstrap import Interval, Resampler, in_threads
 from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, Statistic
@@ -72,14 +72,14 @@ class Measure:
 
 
 def summarise(
-    states: PerState, entrants: Sequence[Entrant], draws: int, level: float, seed: int
+    states: PerState, models: Sequence[ModelOutputs], draws: int, level: float, seed: int
 ) -> dict[str, Any]:
-    rows, methods = _resampled(states, draws, seed), _checkpoints_by_method(entrants)
+    rows, methods = _resampled(states, draws, seed), _checkpoints_by_method(models)
     for method, labels in methods.items():
         columns = zip(*(rows["models", label] for label in labels), strict=True)
         rows["methods", method] = [Measure.of_method(checkpoints) for checkpoints in columns]
     testable_methods = sum(len(labels) > 1 for labels in methods.values())
-    judged = {"models": len(entrants), "methods": testable_methods}
+    judged = {"models": len(models), "methods": testable_methods}
 
     def by_group(measures: Sequence[Measure]) -> dict[str, Any]:
         each = zip(states.groups, measures[FIRST_GROUP:], strict=True)
@@ -96,8 +96,8 @@ def summarise(
                 **gaps[REGRET].judged(level, max(family, 1)),
                 "groups": by_group(gaps),
             }
-    for entrant in entrants:
-        result["models"][entrant.label] |= {"method": entrant.method, **entrant.facts}
+    for model in models:
+        result["models"][model.label] |= {"method": model.method, **model.facts}
     for method, labels in methods.items():
         regrets = {label: result["models"][label]["regret"] for label in labels}
         deviation = float(np.std(list(regrets.values()), ddof=1)) if len(labels) > 1 else None
@@ -110,11 +110,11 @@ def summarise(
     }
 
 
-def _checkpoints_by_method(entrants: Sequence[Entrant]) -> dict[str, list[str]]:
+def _checkpoints_by_method(models: Sequence[ModelOutputs]) -> dict[str, list[str]]:
     methods: dict[str, list[str]] = {}
-    for entrant in entrants:
-        if entrant.method:
-            methods.setdefault(entrant.method, []).append(entrant.label)
+    for model in models:
+        if model.method:
+            methods.setdefault(model.method, []).append(model.label)
     return methods
 
 

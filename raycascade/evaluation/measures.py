@@ -8,12 +8,12 @@ import numpy as np
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray, concatenate
 from raycascade.evaluation.baselines import Baselines, outcome_losses
-from raycascade.evaluation.entrant import Entrant
 from raycascade.evaluation.episodes import Episodes
-from raycascade.models.live.guest import CONSEQUENCES, COSTS, TRUE_FUTURES
-from raycascade.routing.ledger import regret
+from raycascade.evaluation.outputs import ModelOutputs
+from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
+from raycascade.stats.regret import regret
 
 # Losses this close are equal but for rounding.
 TIE = 1e-12
@@ -37,7 +37,7 @@ def measure(
     world: World,
     tasks: Tasks,
     shards: Iterable[Arrays],
-    entrants: Sequence[Entrant],
+    models: Sequence[ModelOutputs],
     baselines: Baselines,
     episodes: Episodes,
 ) -> PerState:
@@ -51,13 +51,13 @@ def measure(
     def of_shard(index: int, rows: Arrays) -> dict[Any, Any]:
         true = outcome_losses(world, tasks, rows)
         predicted: dict[Row, FloatArray] = {}
-        for entrant in entrants:
-            outputs = entrant.outputs(index)
+        for model in models:
+            outputs = model.outputs(index)
             if CONSEQUENCES in outputs:
                 outputs = outputs | {COSTS: tasks.at(rows).losses(outputs[CONSEQUENCES])}
-            predicted["models", entrant.label] = outputs[COSTS]
+            predicted["models", model.label] = outputs[COSTS]
             if TRUE_FUTURES in outputs:
-                predicted[TRUE_FUTURES, entrant.label] = outputs[TRUE_FUTURES]
+                predicted[TRUE_FUTURES, model.label] = outputs[TRUE_FUTURES]
         predicted["baselines", "actions_only"] = baselines.actions_only(rows)
         predicted["baselines", "best_constant"] = baselines.best_constant[None]
         regrets = {row: regret(losses, true) for row, losses in predicted.items()}

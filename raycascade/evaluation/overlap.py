@@ -18,7 +18,7 @@ from raycascade.sims.choices import FromFile
 def require_apart(bank: Bank, training: Bank) -> None:
     """A seed is one episode, whatever the candidates, the regime or the step at which it starts.
 
-    Starts that a file gives as states have no seed, so then the states are compared too.
+    Snapshot that a file gives as states have no seed, so then the states are compared too.
     """
     if _family(bank) != _family(training):
         return

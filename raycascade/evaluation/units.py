@@ -1,4 +1,4 @@
-"""Checking entrants' predictions for a wrong unit, on a bank's first shards."""
+"""Checking models' predictions for a wrong unit, on a bank's first shards."""
 
 import math
 from collections.abc import Iterable
@@ -8,14 +8,14 @@ import numpy as np
 from raycascade.arrays import FloatArray
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
-from raycascade.evaluation.entrant import Entrant
-from raycascade.models.live.guest import CONSEQUENCES
+from raycascade.evaluation.outputs import ModelOutputs
+from raycascade.models.loaded import CONSEQUENCES
 from raycascade.stats.units import require_right_unit, states_to_compare
 
 
-def require_right_units(bank: Bank, entrants: Iterable[Entrant]) -> None:
+def require_right_units(bank: Bank, models: Iterable[ModelOutputs]) -> None:
     # Costs may have any unit.
-    predicting = [entrant for entrant in entrants if CONSEQUENCES in entrant.outputs(0)]
+    predicting = [model for model in models if CONSEQUENCES in model.outputs(0)]
     if not predicting:
         return
     manifest, world = bank.manifest, bank.manifest.world
@@ -33,6 +33,6 @@ def require_right_units(bank: Bank, entrants: Iterable[Entrant]) -> None:
         [from_parquet(bank.shard_bytes(index), ("state",))["state"] for index in shards]
     )
     unchanged = world.consequences(starts, starts[:, None])
-    for entrant in predicting:
-        predicted = joined(entrant.outputs(index)[CONSEQUENCES] for index in shards)
-        require_right_unit(entrant.label, predicted, true, world.traits.angles, unchanged)
+    for model in predicting:
+        predicted = joined(model.outputs(index)[CONSEQUENCES] for index in shards)
+        require_right_unit(model.label, predicted, true, world.traits.angles, unchanged)

@@ -1,1 +1,1 @@
-"""The image encoder, the predictors and their training."""
+"""The Model contract: what a model is asked, and how it is loaded and checked."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raycascade.evaluation.inference import BETTER, WORSE
 from raycascade.report.tables import Result
-from raycascade.report.verdict import listed
+from raycascade.report.wording import listed
 from raycascade.stats.verdicts import UNCLEAR
 
 AGAINST_BASELINES = {WORSE: "decides worse than", UNCLEAR: "is not clearly better than"}

@@ -39,7 +39,7 @@ def write_evaluation(folder: Location, result: Result) -> None:
     write_tables(folder / "tables", tables)
     unit = "states" if result["clusters"] == result["states"] else "episodes"
     page = render(
-        "evaluation.html",
+        "report/evaluation.html",
         title=folder.resolve().name,
         result=result,
         findings=findings(result),

@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, concatenate, take
 from raycascade.banks.manifest import Manifest
 from raycascade.banks.writer import stored_rows, stored_shards
 from raycascade.errors import RaycascadeError
-from raycascade.models.live.scene import NOW, Scene, Sight, When
+from raycascade.models.observations import NOW, Observations, Reading, When
 from raycascade.sims.world import World
 from raycascade.storage.files import Location
 
@@ -30,9 +30,9 @@ def contact_sheet(world: World, rows: Arrays) -> bytes:
     """A PNG of a few stored states and candidates as the encoder sees them, rendered again."""
     seeds = rows["seed"]
     shown = {name: rows[name][:, :CANDIDATES] for name in ("actions", "outcomes")}
-    scene = Scene(world, rows | shown)
-    starts = scene.get(Sight(NOW, "views"))
-    outcomes = scene.get(Sight(When("future", world.candidate_length), "views"))
+    observations = Observations(world, rows | shown)
+    starts = observations.get(Reading(NOW, "views"))
+    outcomes = observations.get(Reading(When("future", world.candidate_length), "views"))
     views = np.concatenate([starts[:, None], outcomes], axis=1)
     sheet = Image.new("RGB", (views.shape[1] * CELL, len(seeds) * (CELL + CAPTION)), "#e8eaed")
     for row, column in np.ndindex(views.shape[:2]):

@@ -17,7 +17,7 @@ def _data_url(content: str | bytes, media_type: str) -> str:
 
 def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("raycascade.report", "."),
+        loader=jinja2.PackageLoader("raycascade", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

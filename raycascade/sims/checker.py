@@ -35,7 +35,7 @@ def replayed(world: World, simulator: Simulator, rows: Arrays) -> Arrays:
 
 
 def replay_differences(world: World, rows: Arrays) -> list[str]:
-    return describe_differences(rows, replayed(world, world.witness(), rows))
+    return describe_differences(rows, replayed(world, world.replaying_simulator(), rows))
 
 
 def describe_differences(rows: Arrays, again: Arrays) -> list[str]:
@@ -85,7 +85,7 @@ def require_exact(world: World, given: Arrays, first_seed: int) -> None:
 
 def is_lively(world: World, given: Arrays) -> bool:
     """Whether most states' candidates differ, as they do not once an episode is over."""
-    simulator = world.witness()
+    simulator = world.replaying_simulator()
     try:
         starts, rows = draw(world, simulator, given)
         outcomes = simulator.rollout(starts, rows["actions"][:, :CHECKED_CANDIDATES])
@@ -99,7 +99,7 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
 
     The truth is each candidate alone, replayed from its seed on a simulator of its own.
     """
-    _, rows = draw(world, world.witness(), given)
+    _, rows = draw(world, world.replaying_simulator(), given)
     seeds, actions = rows["seed"], rows["actions"][:, :CHECKED_CANDIDATES]
     states = [take(rows, slice(row, row + 1)) for row in range(len(seeds))]
 
@@ -123,7 +123,7 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
 
         return outcomes
 
-    truth = apart(world.witness, 1)
+    truth = apart(world.replaying_simulator, 1)
     expected = truth(actions)
     tests = {
         "a seed gives the same episode twice": truth,

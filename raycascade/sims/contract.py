@@ -16,7 +16,7 @@ class EpisodeOver(RaycascadeError):
 
 
 @dataclass(frozen=True)
-class Starts:
+class Snapshot:
     """Checkpointed start states. Any simulator of the same world can reset to them."""
 
     states: FloatArray
@@ -32,10 +32,10 @@ class Starts:
     def ended_rows(self) -> IntArray:
         return np.flatnonzero([] if self.ended is None else self.ended)
 
-    def part(self, rows: IntArray | list[int]) -> "Starts":
+    def part(self, rows: IntArray | list[int]) -> "Snapshot":
         history = None if self.history is None else self.history[rows]
         ended = None if self.ended is None else self.ended[rows]
-        return Starts(self.states[rows], self.checkpoints[rows], history, ended)
+        return Snapshot(self.states[rows], self.checkpoints[rows], history, ended)
 
     def whole(self, actions: FloatArray) -> FloatArray:
         """Each candidate with the history before it."""
@@ -45,7 +45,7 @@ class Starts:
         return np.concatenate([before, actions], axis=2)
 
 
-def require_action_shape(starts: Starts, actions: FloatArray, size: int) -> None:
+def require_action_shape(starts: Snapshot, actions: FloatArray, size: int) -> None:
     if actions.ndim != 4 or (len(actions), actions.shape[3]) != (len(starts.states), size):
         raise ValueError(
             f"Expected actions of shape ({len(starts.states)}, candidates, length, {size}), "
@@ -60,44 +60,44 @@ class Simulator(ABC):
     """The installed distributions that decide its results."""
 
     @abstractmethod
-    def checkpoint(self, seeds: IntArray) -> Starts:
+    def checkpoint(self, seeds: IntArray) -> Snapshot:
         """One start per seed, whatever other seeds are in the batch."""
 
-    def place(self, states: FloatArray) -> Starts:
-        """Starts at given states."""
+    def place(self, states: FloatArray) -> Snapshot:
+        """Snapshot at given states."""
         raise RaycascadeError("This simulator cannot be put into a given state.")
 
-    def candidates(self, starts: Starts) -> FloatArray:
+    def candidates(self, starts: Snapshot) -> FloatArray:
         """The world's own action sequences."""
         raise RaycascadeError("This world has no candidates of its own.")
 
-    def approach(self, starts: Starts, seeds: IntArray, steps: int) -> FloatArray | None:
+    def approach(self, starts: Snapshot, seeds: IntArray, steps: int) -> FloatArray | None:
         """A history that leads somewhere worth deciding in, if random actions would not."""
         return None
 
     @abstractmethod
-    def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         """Final states, (states, candidates, state_dim), resetting before every candidate.
 
         No bit of a result may depend on the order of states or candidates, or on earlier calls.
         """
 
-    def advance(self, starts: Starts, actions: FloatArray) -> Starts:
+    def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
         """The starts that one sequence for each state, (states, length, action_dim), leads to."""
         chosen = actions[:, None]
-        return Starts(
+        return Snapshot(
             self.rollout(starts, chosen)[:, 0], starts.checkpoints, starts.whole(chosen)[:, 0]
         )
 
     @abstractmethod
-    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         """The agent's final position and velocity: (states, candidates, 2, dim)."""
 
     @abstractmethod
-    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+    def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         """The whole picture after each candidate, in order. The next may overwrite it."""
 
-    def observe(self, starts: Starts, actions: FloatArray) -> Images:
+    def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
         """What an encoder sees after each candidate: (states, candidates, height, width, 3)."""
         views = np.stack([frame.copy() for frame in self.frames(starts, actions)])
         return views.reshape(*actions.shape[:2], *views.shape[1:])

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from raycascade.arrays import FloatArray
-from raycascade.sims.contract import Simulator, Starts
+from raycascade.sims.contract import Simulator, Snapshot
 
-Policy = Callable[[Starts, int], FloatArray | None]
+Policy = Callable[[Snapshot, int], FloatArray | None]
 """From where the episodes stand, and the step: (episodes, length, action_dim), or None to end."""
 
 
-def run_episodes(simulator: Simulator, starts: Starts, policy: Policy, steps: int) -> FloatArray:
+def run_episodes(simulator: Simulator, starts: Snapshot, policy: Policy, steps: int) -> FloatArray:
     """The states before and after each decision: (episodes, steps + 1, state_dim).
 
     After an early end, the last state is repeated.

@@ -1,7 +1,7 @@
 """From the short forms that users write to complete records. This may run their code."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +17,6 @@ from raycascade.sims.custom import probing
 from raycascade.sims.recorded import RecordedActions
 from raycascade.sims.scenario import from_function, restore
 from raycascade.sims.starts_file import choice_for, read_starts, require_fitting
-from raycascade.sims.tasks import MAX_TASKS, Task
 from raycascade.specs import split_spec
 from raycascade.usercode.reference import FORMS, GYMNASIUM, Reference
 
@@ -133,7 +132,7 @@ def _starts(wanted: Any) -> tuple[dict[str, Any] | None, Arrays]:
     if table.setdefault("kind", "mid-episode") == "mid-episode":
         return table, {}
     if not (path := Path(str(wanted)).expanduser()).is_file():
-        raise RaycascadeError(f"Starts are reset, mid-episode or an .npz file, not '{wanted}'.")
+        raise RaycascadeError(f"Snapshot are reset, mid-episode or an .npz file, not '{wanted}'.")
     return None, read_starts(path)
 
 
@@ -176,20 +175,3 @@ def _probed(world: AnyWorld, function: Reference, given: Arrays) -> dict[str, An
     states = restore(world.simulator(), first).states
     count, length = from_function(world, function, states, first["seed"]).shape[1:3]
     return {"kind": "function", "count": count, "length": length, "function": function}
-
-
-def make_tasks(wanted: Sequence[Any], source: object) -> tuple[Task, ...]:
-    """Each is a table, or a loss function by itself or by its SPEC."""
-    if not isinstance(wanted, list | tuple) or len(wanted) > MAX_TASKS:
-        raise RaycascadeError(f"{source}: expected a list of at most {MAX_TASKS:,} tasks.")
-    tasks = []
-    for place, each in enumerate(wanted):
-        table = dict(each) if isinstance(each, Mapping) else {"loss": each}
-        if "loss" in table:
-            if not (isinstance(table["loss"], str) or callable(table["loss"])):
-                raise RaycascadeError(f"{source}: tasks.{place} is neither a table nor a function.")
-            extras = {key: table.pop(key) for key in ("arguments", "code") if key in table}
-            table["loss"] = loss = Reference.of(table["loss"], extras)
-            table.setdefault("name", loss.name.lower().strip("_<>").replace(".", "-")[:40])
-        tasks.append(Task.parse(table, f"{source}: tasks.{place}"))
-    return tuple(tasks)

@@ -10,7 +10,7 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, IntArray
 from raycascade.errors import RaycascadeError
 from raycascade.sims.choices import FromFile, Function, MidEpisode, Random, Recorded, Ring
-from raycascade.sims.contract import EpisodeOver, Simulator, Starts
+from raycascade.sims.contract import EpisodeOver, Simulator, Snapshot
 from raycascade.sims.global_generators import GlobalGenerators
 from raycascade.sims.world import World
 from raycascade.usercode.reference import Reference, blamed
@@ -35,7 +35,7 @@ def given_part(world: World, rows: Arrays) -> Arrays:
     return {name: rows[name] for name in names if name in rows}
 
 
-def restore(simulator: Simulator, rows: Arrays) -> Starts:
+def restore(simulator: Simulator, rows: Arrays) -> Snapshot:
     if "origin" in rows:
         beginnings = simulator.place(rows["origin"])
     else:
@@ -43,7 +43,7 @@ def restore(simulator: Simulator, rows: Arrays) -> Starts:
     return simulator.advance(beginnings, rows["history"]) if "history" in rows else beginnings
 
 
-def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arrays]:
+def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Snapshot, Arrays]:
     """The starts, and all of their rows that a model may be asked about."""
     seeds, rows, starts = given["seed"], dict(given), restore(simulator, given)
     if isinstance(world.starts, MidEpisode):
@@ -71,8 +71,8 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Starts, Arr
 
 
 def _mid_episode(
-    world: World, simulator: Simulator, beginnings: Starts, seeds: IntArray
-) -> tuple[Starts, FloatArray]:
+    world: World, simulator: Simulator, beginnings: Snapshot, seeds: IntArray
+) -> tuple[Snapshot, FloatArray]:
     """The starts and their histories. One that ends its episode is drawn again."""
     recipe = Random(length=world.history_length)
 
@@ -99,7 +99,7 @@ def _mid_episode(
 
 
 def draw_candidates(
-    world: World, simulator: Simulator, starts: Starts, seeds: IntArray
+    world: World, simulator: Simulator, starts: Snapshot, seeds: IntArray
 ) -> FloatArray:
     match chosen := world.candidates:
         case Ring():

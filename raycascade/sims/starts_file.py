@@ -1,4 +1,4 @@
-"""Starts, goals and expert actions from an .npz file: one row for each state."""
+"""Snapshot, goals and expert actions from an .npz file: one row for each state."""
 
 from pathlib import Path
 from typing import Any

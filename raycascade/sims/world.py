@@ -40,7 +40,6 @@ class Traits:
 
     libraries: tuple[str, ...]
     """The distributions that do its physics."""
-    predictor: Literal["mlp", "transformer"]
     regime: tuple[str, ...]
     """Settings that may differ between a study's banks. Routers are told them."""
     state_size: int
@@ -154,7 +153,7 @@ class World(Record):
     @abstractmethod
     def simulator(self) -> Simulator: ...
 
-    def witness(self) -> Simulator:
+    def replaying_simulator(self) -> Simulator:
         """A simulator to check the other against: it always replays from the seed."""
         return self.simulator()
 

@@ -1,1 +1,1 @@
-"""Study files, their cached stages, seals and audits."""
+"""One folder for each kind of study."""

@@ -42,7 +42,7 @@ def _compiler_of(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Handed:
+class PickledObject:
     """Workers get it as it was when it was handed over. These bytes are never stored."""
 
     data: bytes
@@ -50,7 +50,7 @@ class Handed:
     import_path: tuple[str, ...]
 
     @classmethod
-    def of(cls, value: Any, name: str) -> "Handed":
+    def of(cls, value: Any, name: str) -> "PickledObject":
         with ExitStack() as stack:
             # Not by name: a worker would import the file, and miss what the session has changed.
             for module in own_modules(value):
@@ -70,7 +70,7 @@ class Handed:
         return handed
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Handed, (self.data, self.base, self.import_path)
+        return PickledObject, (self.data, self.base, self.import_path)
 
     @cached_property
     def value(self) -> Any:

@@ -19,7 +19,7 @@ from raycascade.records import Record, Sha256, digest, unless_set
 from raycascade.specs import split_spec
 from raycascade.usercode import inspection
 from raycascade.usercode.importing import has_older_imports, module_of
-from raycascade.usercode.objects import Handed
+from raycascade.usercode.objects import PickledObject
 from raycascade.usercode.source import (
     Source,
     find_source,
@@ -36,7 +36,7 @@ GYMNASIUM = "raycascade.adapters:Gymnasium"
 _sources: dict[tuple[str | None, ...], Source] = {}
 # With a source that came from another process: its files, unless they are too large.
 _archives: dict[tuple[str | None, ...], bytes | None] = {}
-_objects: dict[tuple[str | None, ...], Handed] = {}
+_objects: dict[tuple[str | None, ...], PickledObject] = {}
 # What this process may run: the user has named it, or has said to trust it.
 _trusted: set["Reference"] = set()
 
@@ -88,7 +88,7 @@ class Reference(Record):
             target, sha256 = f"__main__:{named.__name__}", digest([each(given) for each in hashes])
             fields["token"] = None if lasting else secrets.token_hex(8)
             reference = cls.parse({"target": target, "sha256": sha256, **fields}, target)
-            _objects[reference._key] = Handed.of(given, named.__name__)
+            _objects[reference._key] = PickledObject.of(given, named.__name__)
             return reference
         where, _, name = target.rpartition(":")
         if not where or not all(map(str.isidentifier, name.split("."))):
@@ -254,7 +254,7 @@ def _search(where: str, code: str | None, sha256: str) -> Source:
         raise RaycascadeError(f"{error} If it has moved, put its folder on PYTHONPATH.") from None
 
 
-def _arrive_with_object(fields: dict[str, Any], value: Handed) -> Reference:
+def _arrive_with_object(fields: dict[str, Any], value: PickledObject) -> Reference:
     reference = Reference(**fields)
     _objects.setdefault(reference._key, value)
     return reference

@@ -14,7 +14,7 @@ from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.banks.writer import open_writer
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
-from raycascade.sims import PushT
+from raycascade.sims.pusht.world import PushT
 from tests.support import build_without_ray, flip_a_bit, make_shard, physics_spec, read
 
 
@@ -135,7 +135,7 @@ class LeakyWorld(PushT):
     def simulator(self):
         return LeakySimulator()
 
-    witness = simulator
+    replaying_simulator = simulator
 
 
 def test_a_build_fails_when_candidate_order_matters():

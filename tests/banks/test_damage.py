@@ -13,8 +13,9 @@ from pyarrow import fs
 from raycascade import Bank, RaycascadeError
 from raycascade.banks.shards import from_parquet, to_parquet
 from raycascade.evaluation.exchange import queries_digest
-from raycascade.storage.remote import ObjectStore, RemotePath
-from raycascade.studies.retrieval import copy_from_archive, copy_from_store
+from raycascade.runs.retrieval import copy_from_archive, copy_from_store
+from raycascade.storage.object_store import ObjectStore
+from raycascade.storage.remote import RemotePath
 from tests.edits import edit, inflate, replace_shard
 from tests.support import build_without_ray, flip_a_bit, invoke, physics_spec, read, refusal
 

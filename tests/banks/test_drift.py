@@ -3,7 +3,7 @@ import pytest
 
 from raycascade.banks import production
 from raycascade.banks.writer import open_writer
-from raycascade.studies import reproduction
+from raycascade.engine import reproduction
 from tests.support import flip_a_bit, invoke, physics_spec
 
 ELSEWHERE = {"platform": "Darwin-arm64"}

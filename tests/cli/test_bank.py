@@ -11,8 +11,8 @@ from PIL import Image
 from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
+from raycascade.engine import building as banking
 from raycascade.errors import RESUMABLE
-from raycascade.studies import banking
 from tests.support import (
     COMMAND,
     build_without_ray,

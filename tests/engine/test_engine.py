@@ -13,10 +13,11 @@ import ray
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
 from raycascade.encoders.encoder import Encoder
-from raycascade.encoders.spec import EncoderSpec, load_weights
-from raycascade.engine import plans, scheduler
+from raycascade.encoders.spec import DEVICE_KEY, EncoderSpec, load_weights
+from raycascade.engine import building as banking
+from raycascade.engine import plans, reproduction, scheduler
 from raycascade.engine import pool as pool_module
-from raycascade.engine.actors import DEVICE_KEY, SimulatorActor
+from raycascade.engine.actors import SimulatorActor
 from raycascade.engine.cluster import Cluster, Node
 from raycascade.engine.fan_out import fan_out
 from raycascade.engine.pool import Pool, Shape
@@ -24,10 +25,9 @@ from raycascade.engine.scheduler import Scheduler, Step
 from raycascade.engine.streaming import build_shards
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
+from raycascade.runs.pipeline import keep_device
 from raycascade.stats.bootstrap import Resampler, in_threads
-from raycascade.studies import banking, reproduction
-from raycascade.studies.pipeline import keep_device
-from raycascade.studies.run import Run
+from raycascade.studies.cascade.run import CascadeRun
 from tests.support import FaultyWorld, build_without_ray, make_shard, physics_spec, run_command
 from tools.testbed.processes import titled
 
@@ -167,7 +167,7 @@ def test_encoders_make_do_with_the_cores_that_others_leave(cluster, weights, tmp
 
 def test_a_run_begun_on_gpus_is_not_quietly_finished_on_cpus(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(Cluster, "_connect", lambda _: False)
-    with Run.held(tmp_path, create=True) as run:
+    with CascadeRun.held(tmp_path, create=True) as run:
         run.update(device="cuda")
         keep_device(run, unasked := Cluster())
         with pytest.raises(RaycascadeError, match="begun on GPUs"):

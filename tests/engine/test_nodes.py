@@ -13,7 +13,7 @@ import pytest
 import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.storage.files import locate
-from tests import guests
+from tests import examples as examples
 from tests.storage.test_store import upload
 from tests.support import (
     COMMAND,
@@ -67,7 +67,7 @@ def test_a_build_outlives_its_only_node(nodes, head_disk):
 
 def test_users_code_reaches_workers_that_cannot_see_it(nodes, head_disk):
     (code := head_disk / "code").mkdir()
-    shutil.copy(guests.__file__, code / "puck.py")
+    shutil.copy(examples.__file__, code / "puck.py")
     (code / "drag.txt").write_text("0.9")
     (code / "model.py").write_text(
         "from pathlib import Path\nfrom puck import Glider\n"

@@ -9,10 +9,11 @@ import pytest
 
 import raycascade
 from raycascade.api.sessions import cluster_for
-from raycascade.engine import hosting, pool
+from raycascade.engine import model_actors as hosting
+from raycascade.engine import pool
 from raycascade.engine.request import Request
 from raycascade.errors import RaycascadeError
-from tests.guests import Glider, Puck, small_bank, speed
+from tests.examples import Glider, Puck, small_bank, speed
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,11 @@ import scipy.stats
 
 import raycascade
 from raycascade import RaycascadeError
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import browsing, flip_a_bit, invoke, read, refusal
 
-GLIDER = "tests.guests:Glider"
+GLIDER = "tests.examples:Glider"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -25,14 +25,14 @@ def _one_ray(_own_settings):
 
 @pytest.fixture(scope="module")
 def bank(tmp_path_factory):
-    return small_bank(tmp_path_factory.mktemp("puck"), guests.Puck, 300, shard_size=70)
+    return small_bank(tmp_path_factory.mktemp("puck"), examples.Puck, 300, shard_size=70)
 
 
 @pytest.fixture(scope="module")
 def evaluated(bank, tmp_path_factory):
     out = tmp_path_factory.mktemp("eval")
     specs = [
-        "tests.guests:Scoring",
+        "tests.examples:Scoring",
         f"slow={GLIDER},drag=0.5,method=off",
         f"{GLIDER},label=fast,drag=1.0,method=off",
     ]
@@ -44,7 +44,10 @@ def by_hand(bank, drag):
     rows = bank.read()
     true, predicted = (
         np.sqrt(np.square(each - rows["goal"][:, None]).mean(axis=2))
-        for each in (rows["outcomes"], guests.glide(rows["state"][:, None], rows["actions"], drag))
+        for each in (
+            rows["outcomes"],
+            examples.glide(rows["state"][:, None], rows["actions"], drag),
+        )
     )
     excess = true - true.min(axis=1, keepdims=True)
     return excess, excess[range(len(true)), predicted.argmin(axis=1)]
@@ -113,7 +116,7 @@ def test_a_resume_remakes_only_missing_and_damaged_shards(bank, tmp_path):
 def test_a_change_that_no_hash_sees_is_not_served_from_the_store(bank, tmp_path, monkeypatch):
     (tmp_path / "helper.py").write_text("DRAG = float(open('drag.txt').read())")
     (tmp_path / "model.py").write_text(
-        "import helper\nfrom tests.guests import glide\nclass Mine:\n"
+        "import helper\nfrom tests.examples import glide\nclass Mine:\n"
         "    def predict(self, q): print(1); return glide(q.state[:, None], q.actions, helper.DRAG)"
     )
     monkeypatch.chdir(tmp_path)
@@ -150,7 +153,7 @@ def test_objects_of_one_class_and_closures_of_one_function_stay_apart(bank, tmp_
     def along(axis):
         return lambda consequences, start, goal: consequences[..., axis]
 
-    class Buffered(guests.Glider):
+    class Buffered(examples.Glider):
         def predict(self, query):
             self.drag *= 1
             return super().predict(query)
@@ -158,15 +161,15 @@ def test_objects_of_one_class_and_closures_of_one_function_stay_apart(bank, tmp_
     result = raycascade.evaluate(bank, {"a": Buffered(0.9), "b": Buffered(0.5)}, out=tmp_path)
     regrets = [model["regret"] for model in result["models"].values()]
     assert regrets == pytest.approx([0, by_hand(bank, 0.5)[1].mean()])
-    monkeypatch.setattr(guests.Glider.__init__, "__defaults__", (0.5,))
-    assert raycascade.evaluate(bank, [guests.Glider])["models"]["Glider"]["regret"] == regrets[1]
+    monkeypatch.setattr(examples.Glider.__init__, "__defaults__", (0.5,))
+    assert raycascade.evaluate(bank, [examples.Glider])["models"]["Glider"]["regret"] == regrets[1]
     tasks = bank.tasks([{"name": f"t{axis}", "loss": along(axis)} for axis in (0, 1)])
     rows = bank.read()
     assert np.array_equal(tasks.at(rows).losses(rows["outcomes"]), rows["outcomes"][..., :2].mT)
 
 
 def test_a_live_model_in_another_unit_is_refused(bank):
-    class PerMinute(guests.Glider):
+    class PerMinute(examples.Glider):
         def predict(self, query):
             return super().predict(query) * (1, 1, 60, 60)
 
@@ -178,14 +181,14 @@ def test_a_crash_names_the_model_and_the_seed(bank, monkeypatch):
     from raycascade.engine import scheduler
 
     monkeypatch.setitem(scheduler.ATTEMPTS, "died", 1)
-    message = refusal("eval", bank.folder, "--model", "tests.guests:Faulty,fault=crash,seed=90")
+    message = refusal("eval", bank.folder, "--model", "tests.examples:Faulty,fault=crash,seed=90")
     assert "The model 'Faulty' died" in message
     assert "on seed 90" in message
     assert message.endswith("--resume reuses them.\n")
 
 
 def test_actors_that_disagree_are_refused(bank):
-    class Unseeded(guests.Glider):
+    class Unseeded(examples.Glider):
         batch_size = 1
 
         def __init__(self):
@@ -228,17 +231,17 @@ def test_a_bank_in_other_libraries(bank):
 
 
 def test_a_build_from_a_notebook_s_class_and_function(tmp_path):
-    class Heavy(guests.Restoring):
+    class Heavy(examples.Restoring):
         def step(self, action):
             super().step(action / 2)
 
-    bank = raycascade.build_bank(tmp_path, Heavy, 9, candidates=guests.fan, shard_size=4)
+    bank = raycascade.build_bank(tmp_path, Heavy, 9, candidates=examples.fan, shard_size=4)
     rows = bank.read()
     assert np.array_equal(
-        rows["outcomes"], guests.glide(rows["state"][:, None], rows["actions"] / 2)
+        rows["outcomes"], examples.glide(rows["state"][:, None], rows["actions"] / 2)
     )
     assert (
-        raycascade.build_bank(tmp_path, Heavy, 9, candidates=guests.fan).manifest == bank.manifest
+        raycascade.build_bank(tmp_path, Heavy, 9, candidates=examples.fan).manifest == bank.manifest
     )
 
 
@@ -246,9 +249,9 @@ def test_a_bank_is_not_taken_for_that_of_another_closure(tmp_path):
     def scaled(scale):
         return lambda state, rng: rng.uniform(-scale, scale, (2, 1, 2))
 
-    small_bank(tmp_path, guests.Puck, 3, candidates=scaled(0.1))
+    small_bank(tmp_path, examples.Puck, 3, candidates=scaled(0.1))
     with pytest.raises(RaycascadeError, match="other settings"):
-        raycascade.build_bank(tmp_path, guests.Puck, 3, candidates=scaled(0.3))
+        raycascade.build_bank(tmp_path, examples.Puck, 3, candidates=scaled(0.3))
 
 
 def test_a_build_from_a_file_with_another_encoder_feeds_a_model(tmp_path):
@@ -281,7 +284,7 @@ def test_a_build_from_a_file_with_another_encoder_feeds_a_model(tmp_path):
     ("options", "message"),
     [
         (["--model", GLIDER, "--model", f"{GLIDER},drag=1"], "2 models have the label 'Glider'"),
-        (["--model", "tests.guests:Puck"], "neither predict(query) nor score(query, tasks)"),
+        (["--model", "tests.examples:Puck"], "neither predict(query) nor score(query, tasks)"),
         (["--model", f"{GLIDER},width=3"], "unexpected keyword argument 'width'"),
         (["--model", GLIDER, "--gpus", "999"], "too few for 999 GPUs"),
         (["--model", GLIDER, "--tasks", "none.toml"], "There is no file none.toml"),
@@ -292,6 +295,6 @@ def test_refusals(bank, options, message):
 
 
 def test_a_folder_is_for_one_bank(bank, evaluated, tmp_path):
-    other = small_bank(tmp_path / "other", guests.Puck, 3)
+    other = small_bank(tmp_path / "other", examples.Puck, 3)
     assert "another bank" in refusal("eval", other.folder, "--model", GLIDER, "--out", evaluated[0])
     assert "other files" in refusal("eval", other.folder, "--model", GLIDER, "--out", bank.folder)

@@ -6,8 +6,8 @@ import pytest
 import raycascade
 from raycascade import RaycascadeError
 from raycascade.evaluation import export
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import invoke, refusal
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -135,7 +135,7 @@ def test_actions_only_learns_nothing_from_the_state_that_it_predicts(tmp_path):
     def noise(consequences, start, goal):
         return np.sin(1e7 * consequences[..., 0])
 
-    bank = small_bank(tmp_path / "b", guests.Puck, 60, candidates="random,count=2,length=30")
+    bank = small_bank(tmp_path / "b", examples.Puck, 60, candidates="random,count=2,length=30")
     baselines = baselines_on(bank, tmp_path, tasks=[noise])["baselines"]
     assert baselines["actions_only"]["regret"] > 0.6 * baselines["random"]["regret"]
 

@@ -7,8 +7,8 @@ import raycascade
 from raycascade import RaycascadeError
 from raycascade.evaluation.expert_form import expert_warnings, giveaway
 from raycascade.sims.checker import replay_differences
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 
 ROWS = 120
 
@@ -26,7 +26,7 @@ EXPERTS = {
 }
 
 
-def bank_with(folder, experts, env=guests.Restoring, arrays=None, **settings):
+def bank_with(folder, experts, env=examples.Restoring, arrays=None, **settings):
     arrays = arrays or {"seeds": np.arange(len(experts))}
     np.savez(folder / "s.npz", expert_actions=experts, **arrays)
     starts = folder / "s.npz"

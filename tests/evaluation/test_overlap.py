@@ -9,8 +9,8 @@ from raycascade import RaycascadeError
 from raycascade.evaluation.exact_copies import exact_copies
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.trajectories import clumps, consecutive_rows
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 
 ONE_STEP = {"candidates": "random,count=2,length=1", "goals": False}
 STATES = 200
@@ -93,7 +93,9 @@ def overlaps(bank, training):
     return False
 
 
-@pytest.mark.parametrize("env", ["pusht-contact", "occlusion", guests.Puck, Slider, Wide, Cornered])
+@pytest.mark.parametrize(
+    "env", ["pusht-contact", "occlusion", examples.Puck, Slider, Wide, Cornered]
+)
 def test_each_kind_of_copy_is_refused_in_any_order(build, env):
     training, rng = build(env), np.random.default_rng(0)
     rows = training.read()
@@ -111,7 +113,7 @@ def test_each_kind_of_copy_is_refused_in_any_order(build, env):
 
 
 @pytest.mark.parametrize(
-    "env", ["pusht-contact", "occlusion", guests.Puck, Slider, Line, Wide, Cornered, Grid, Levels]
+    "env", ["pusht-contact", "occlusion", examples.Puck, Slider, Line, Wide, Cornered, Grid, Levels]
 )
 def test_fresh_states_pass(build, env):
     training, fresh = build(env), build(env, 10**6).read()

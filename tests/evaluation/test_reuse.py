@@ -10,13 +10,13 @@ import raycascade
 from raycascade import RaycascadeError
 from raycascade.banks import production
 from raycascade.banks.writer import open_writer
-from tests.guests import glide, small_bank
+from tests.examples import glide, small_bank
 from tests.support import as_new_process, invoke, read, refusal
 
 CODE = '''
 import json
 import numpy as np
-from tests.guests import Puck, glide
+from tests.examples import Puck, glide
 
 def setting(name):
     with open(FOLDER + "/settings.json") as file:
@@ -61,7 +61,7 @@ audits.main = { banks = { audit = 10 }, draws = 1000, random_policies = 10 }
 """
 BESIDE_ITS_DATA = """
 from pathlib import Path
-from tests.guests import glide
+from tests.examples import glide
 
 class Mine:
     def predict(self, query):
@@ -233,7 +233,7 @@ def test_checkpoints_with_the_same_code_keep_their_own_data(bank):
 @pytest.mark.parametrize("spec", ["early.py:Early", "early:Early"])
 def test_one_process_notices_data_that_was_read_on_import(change, spec):
     Path("early.py").write_text(
-        "from tests.guests import Puck, glide\n"
+        "from tests.examples import Puck, glide\n"
         "DRAG = float(open('drag.txt').read())\n"
         "class Early(Puck):\n"
         "    def step(self, action): self.now = glide(self.now, action[None], DRAG)"

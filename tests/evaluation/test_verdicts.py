@@ -11,7 +11,7 @@ from raycascade import RaycascadeError
 from raycascade.evaluation.episodes import Episodes
 from raycascade.evaluation.exchange import queries_digest
 from raycascade.report.evaluation_findings import findings
-from tests.guests import small_bank
+from tests.examples import small_bank
 from tests.support import invoke
 
 pytestmark = pytest.mark.usefixtures("without_ray")

@@ -11,14 +11,14 @@ import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import EncoderSpec
-from raycascade.models.predictor import TorchPredictor
-from raycascade.models.recipes import MediumRecipe
-from raycascade.models.training import fit_calibrator, train_predictor
-from raycascade.sims import PushT
-from raycascade.studies.run import Run
-from tests.guests import Puck, small_bank
-from tests.models.test_training import toy_bank
-from tests.models.test_transformer import toy_tokens, train
+from raycascade.sims.pusht.world import PushT
+from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
+from raycascade.studies.cascade.predictors.recipes import MediumRecipe
+from raycascade.studies.cascade.predictors.residual import TorchPredictor
+from raycascade.studies.cascade.run import CascadeRun
+from tests.examples import Puck, small_bank
+from tests.studies.cascade.test_training import toy_bank
+from tests.studies.cascade.test_transformer import toy_tokens, train
 from tests.support import invoke, read, run_command
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -106,10 +106,10 @@ def test_a_timed_call_waits_for_the_device(checkpoint):
 
 def test_a_study_runs_in_gpu_tasks_and_actors_and_replays(finished):
     """`finished` uses whatever GPUs Ray finds."""
-    assert Run(finished.folder).record.device == DEVICE
+    assert CascadeRun(finished.folder).record.device == DEVICE
     for manifest in finished.folder.rglob("manifest.json"):
         assert read(manifest)["software"]["encoder_device"] == DEVICE
-    assert len(Run(finished.folder).record.audits) == 2
+    assert len(CascadeRun(finished.folder).record.audits) == 2
     assert invoke("replay", finished.folder).exit_code == 0
 
 

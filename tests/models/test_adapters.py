@@ -20,10 +20,10 @@ from torchvision.transforms import v2
 
 from raycascade import RaycascadeError
 from raycascade.adapters import DinoWM, StableWorldModel
-from raycascade.models.live.contract import ModelSpec
-from raycascade.models.live.trial import Worker
+from raycascade.models.contract import ModelSpec
+from raycascade.models.trial import ModelWorker
 from raycascade.usercode.inspection import code_sha256
-from tests.guests import small_bank
+from tests.examples import small_bank
 
 STATES = CANDIDATES = 3
 ACTION = {"action_mean": [-0.01, 0.02], "action_std": [0.2, 0.25]}
@@ -69,7 +69,7 @@ def bank(tmp_path_factory):
 
 def ours(bank, adapter, **arguments):
     spec = ModelSpec.of(adapter, arguments)
-    worker = Worker(spec, bank.tasks(), bank.manifest.world, rows := bank.read(), "cpu")
+    worker = ModelWorker(spec, bank.tasks(), bank.manifest.world, rows := bank.read(), "cpu")
     worker.examine()
     return worker.outputs(bank.manifest.world, rows, True)[0]
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raycascade.stats.tables import ROW, read_table
+from raycascade.stats.cells import ROW
+from raycascade.stats.tables import read_table
 from tests.properties.mutations import or_refused, seeded, spliced
 
 COLUMNS = ["state", "loss", "note"]

@@ -5,18 +5,18 @@ import shutil
 import polars as pl
 
 from raycascade.report.exports import to_latex, to_markdown
-from raycascade.report.publishing import write_page
-from raycascade.report.summary import summarise
 from raycascade.report.tables import Table
-from raycascade.report.verdict import findings, headline
-from raycascade.studies.run import Run
+from raycascade.runs.publishing import write_page
+from raycascade.runs.summary import summarise
+from raycascade.studies.cascade.report.verdict import findings, headline
+from raycascade.studies.cascade.run import CascadeRun
 from tests.support import browsing, invoke, read
 
 TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126), ("x", None)])
 
 
 def test_the_page_in_a_browser(run_copy, tmp_path):
-    run, hostile = Run(run_copy), "<script>document.title='ran'</script>"
+    run, hostile = CascadeRun(run_copy), "<script>document.title='ran'</script>"
     summary = summarise(run)
     summary["audits"]["first"]["latency"]["hardware"] = hostile
     alone = shutil.copy(write_page(run, summary), tmp_path)

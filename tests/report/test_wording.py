@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from raycascade.report import occlusion_page, verdict
-from raycascade.report.occlusion_tables import Rows, memory_table
-from raycascade.report.terminal import print_audit
+from raycascade.studies.cascade.report import verdict
+from raycascade.studies.cascade.report.summary import print_audit
+from raycascade.studies.occlusion.report import page as occlusion_page
+from raycascade.studies.occlusion.report.tables import Rows, memory_table
 from tests.support import read
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

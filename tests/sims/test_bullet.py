@@ -8,9 +8,8 @@ import psutil
 import pybullet as p
 import pytest
 
-from raycascade.sims import Bullet
 from raycascade.sims.bullet.simulator import draw_placement
-from raycascade.sims.bullet.world import DIRECTIONS
+from raycascade.sims.bullet.world import DIRECTIONS, Bullet
 from raycascade.sims.checker import replay_differences
 
 TASKS = Bullet().tasks()

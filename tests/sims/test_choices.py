@@ -1,4 +1,4 @@
-"""Starts, candidates, goals and tasks beyond the paper's."""
+"""Snapshot, candidates, goals and tasks beyond the paper's."""
 
 import cv2
 import numpy as np
@@ -11,12 +11,12 @@ from PIL import Image
 from raycascade import RaycascadeError
 from raycascade.sims.checker import replay_differences
 from raycascade.sims.frames import resized
-from raycascade.sims.requests import make_tasks, make_world
+from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
+from raycascade.sims.task_requests import load_tasks, make_tasks
 from raycascade.sims.tasks import tasks_for
-from raycascade.studies.files import load_tasks
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import invoke, refusal
 
 
@@ -96,7 +96,7 @@ def test_a_ring_of_four_is_the_paper_s_without_its_centre():
         ("pusht", {"candidates": "random,count=256", "starts": "mid-episode,steps=2"}, (256, 1)),
         ("pusht-contact", {"candidates": "ring"}, (8, 25)),
         ("bullet", {"candidates": "random,count=3,length=2", "goals": True}, (3, 2)),
-        (guests.Restoring, {"candidates": "tests.guests:fan,count=7"}, (7, 4)),
+        (examples.Restoring, {"candidates": "tests.examples:fan,count=7"}, (7, 4)),
     ],
 )
 def test_every_choice_resets_exactly_and_a_changed_bit_shows(env, settings, shape):
@@ -193,7 +193,7 @@ def test_a_bad_file_of_starts(tmp_path, arrays, message):
         ("--env pusht --candidates ring,cuont=3", "unknown key"),
         ("--env pusht --candidates random,count=1", "greater than or equal to 2"),
         ("--env pusht --candidates random,count=9999,length=9999", "5,000,000 numbers"),
-        ("--env pusht --candidates tests.guests:fan", "on seed 0: the action"),
+        ("--env pusht --candidates tests.examples:fan", "on seed 0: the action"),
         ("--env pusht-contact --candidates paper", "no candidates of its own"),
         ("--env pusht --starts nowhere.npz", "reset, mid-episode or an .npz file"),
         ("--env bullet --starts mid-episode", "starts from its reset"),
@@ -206,11 +206,11 @@ def test_bad_choices(tmp_path, options, message):
 
 
 def test_listed_tasks_and_a_user_s_loss():
-    _, rows = played(world := world_of(guests.Puck), 4)
+    _, rows = played(world := world_of(examples.Puck), 4)
     wanted = [
         {"name": "left", "target": [-1, 0, 0, 0], "weights": [1, 0, 0, 0]},
-        {"name": "brisk", "loss": "tests.guests:speed", "arguments": {"wanted": 2}},
-        guests.speed,
+        {"name": "brisk", "loss": "tests.examples:speed", "arguments": {"wanted": 2}},
+        examples.speed,
     ]
     tasks = tasks_for(world, make_tasks(wanted, "a test")).at(rows)
     losses, speeds = tasks.losses(rows["outcomes"]), np.hypot(*rows["outcomes"][..., 2:].T).T
@@ -227,7 +227,7 @@ def test_listed_tasks_and_a_user_s_loss():
 
 
 def test_a_loss_is_known_by_its_code_and_data_wherever_they_lie(tmp_path):
-    _, rows = played(world := world_of(guests.Puck), 3)
+    _, rows = played(world := world_of(examples.Puck), 3)
 
     def tasks(folder, file, offset):
         (tmp_path / folder / file).parent.mkdir(parents=True)

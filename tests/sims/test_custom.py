@@ -12,16 +12,16 @@ import raycascade
 from raycascade import RaycascadeError
 from raycascade.sims.custom.world import Custom
 from raycascade.usercode import reference
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import invoke, refusal
 
 
 @pytest.mark.parametrize(
     ("env", "count"),
     [
-        (guests.Puck, 10),
-        (guests.Restoring, 10),
+        (examples.Puck, 10),
+        (examples.Restoring, 10),
         ("pusht", 5),
         ("pusht-contact", 5),
         ("bullet", 5),
@@ -46,7 +46,7 @@ def test_sound_simulators_pass(env, count):
     ],
 )
 def test_the_check_names_the_flaw_and_its_first_difference(flawed, pattern):
-    assert re.search(pattern, refusal("check", f"tests.guests:{flawed}"))
+    assert re.search(pattern, refusal("check", f"tests.examples:{flawed}"))
 
 
 def test_the_check_catches_reset_to_state():
@@ -58,15 +58,15 @@ def test_the_check_catches_reset_to_state():
 @pytest.mark.usefixtures("without_ray")
 def test_a_build_checks_first_and_each_shard_is_replayed_from_its_seed(tmp_path):
     build = "bank", "build", "--states", 5, "--starts", "mid-episode", "--out", tmp_path / "a"
-    assert "a restored start" in refusal(*build, "--env", "tests.guests:ForgetsVelocity")
+    assert "a restored start" in refusal(*build, "--env", "tests.examples:ForgetsVelocity")
     with pytest.raises(RaycascadeError, match="does not reset exactly"):
-        small_bank(tmp_path / "b", guests.ForgetsVelocity, 5, starts="mid-episode")
+        small_bank(tmp_path / "b", examples.ForgetsVelocity, 5, starts="mid-episode")
 
 
 def test_restoring_gives_the_same_bank_as_replaying(tmp_path):
     replayed, restored = (
         small_bank(tmp_path / kind.__name__, kind, 12, starts="mid-episode")
-        for kind in (guests.Puck, guests.Restoring)
+        for kind in (examples.Puck, examples.Restoring)
     )
     assert replayed.manifest.outcome_digest == restored.manifest.outcome_digest
 
@@ -95,10 +95,10 @@ def test_a_gymnasium_bank_equals_the_environment_played_by_hand(tmp_path, name):
         ("pong", "Unknown world 'pong'"),
         ("nowhere.py:Puck", "There is no file"),
         ("no_such.module:Puck", "There is no module 'no_such'"),
-        ("tests.guests:Pluck", "There is no 'Pluck'"),
-        ("tests.guests:Glider", "it has no reset()"),
-        ("tests.guests:glide", "it is not a class"),
-        ("tests.guests:Puck,mass=2", "raised TypeError"),
+        ("tests.examples:Pluck", "There is no 'Pluck'"),
+        ("tests.examples:Glider", "it has no reset()"),
+        ("tests.examples:glide", "it is not a class"),
+        ("tests.examples:Puck,mass=2", "raised TypeError"),
         ("gym:Nothing-v9", "NameNotFound"),
     ],
 )
@@ -107,7 +107,7 @@ def test_what_is_not_a_simulator(env, message):
 
 
 def test_an_exception_names_the_seed_and_the_line():
-    class Brittle(guests.Puck):
+    class Brittle(examples.Puck):
         def reset(self, seed):
             super().reset(seed + 0 * (1 // (seed - 3)))
 
@@ -119,7 +119,7 @@ def test_an_exception_names_the_seed_and_the_line():
 
 def test_a_bank_opens_without_its_code_and_finds_it_after_a_move(tmp_path, monkeypatch):
     (tmp_path / "old").mkdir()
-    shutil.copy(guests.__file__, file := tmp_path / "old" / "sim.py")
+    shutil.copy(examples.__file__, file := tmp_path / "old" / "sim.py")
     bank = small_bank(tmp_path / "bank", f"{file}:Puck", 4)
     (tmp_path / "old").rename(tmp_path / "new")
     monkeypatch.setattr(reference, "_sources", {})
@@ -131,7 +131,7 @@ def test_a_bank_opens_without_its_code_and_finds_it_after_a_move(tmp_path, monke
 
 
 def test_frames_are_refused_from_a_simulator_that_has_changed(tmp_path, monkeypatch):
-    shutil.copy(guests.__file__, file := tmp_path / "sim.py")
+    shutil.copy(examples.__file__, file := tmp_path / "sim.py")
     bank = small_bank(tmp_path / "bank", f"{file}:Puck", 4)
     file.write_text(file.read_text().replace("uniform(-1, 1", "uniform(-2, 1"))
     monkeypatch.setattr(reference, "_sources", {})
@@ -140,12 +140,12 @@ def test_frames_are_refused_from_a_simulator_that_has_changed(tmp_path, monkeypa
 
 
 def test_a_bank_is_not_reused_after_a_change_beside_its_simulator(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(guests.__file__).parents[1]))  # For the workers.
+    monkeypatch.setenv("PYTHONPATH", str(Path(examples.__file__).parents[1]))  # For the workers.
     monkeypatch.chdir(tmp_path)
     (tmp_path / "constants_of_sim.py").write_text("GAIN = 1")
     (tmp_path / "mass.txt").write_text("1")
     (tmp_path / "sim.py").write_text(
-        "import constants_of_sim as c\nfrom tests.guests import Puck\nclass Mine(Puck):\n"
+        "import constants_of_sim as c\nfrom tests.examples import Puck\nclass Mine(Puck):\n"
         "    def __init__(self): self.mass = float(open('mass.txt').read())\n"
         "    def step(self, action): super().step(c.GAIN * action / self.mass)"
     )
@@ -159,7 +159,7 @@ def test_a_bank_is_not_reused_after_a_change_beside_its_simulator(tmp_path, monk
 
 
 def test_a_manifest_cannot_have_just_anything_called(tmp_path):
-    fields = small_bank(tmp_path / "bank", guests.Puck, 2).manifest.world.model_dump()
+    fields = small_bank(tmp_path / "bank", examples.Puck, 2).manifest.world.model_dump()
     touched = tmp_path / "touched"
     fields["environment"] |= {"target": "os:mkdir", "arguments": {"path": str(touched)}}
     world = Custom.strictly(fields)

@@ -1,4 +1,4 @@
-"""Starts lie in running episodes, and a candidate stops where its episode does."""
+"""Snapshot lie in running episodes, and a candidate stops where its episode does."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ from raycascade import RaycascadeError
 from raycascade.sims.checker import replay_differences
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
-from tests.guests import small_bank
+from tests.examples import small_bank
 from tests.support import as_new_user, invoke
 
 LAST_STEP = 12

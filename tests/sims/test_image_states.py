@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import raycascade
-from tests.guests import small_bank
+from tests.examples import small_bank
 
 FEW = "random,count=3,length=2"
 

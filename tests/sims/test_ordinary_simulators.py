@@ -7,8 +7,8 @@ import pytest
 
 import raycascade
 from raycascade.sims.checker import replay_differences
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import invoke, read, run_command
 
 LARGE_SEED = 2**61 + 2**32 + 2**31 + 5
@@ -16,12 +16,12 @@ FEW = "random,count=3,length=2"
 # ruff: noqa: NPY002
 
 
-class OwnRandomState(guests.Puck):
+class OwnRandomState(examples.Puck):
     def reset(self, seed):
         self.place(np.random.RandomState(seed).uniform(-1, 1, 4))
 
 
-class SeedsNumPy(guests.Puck):
+class SeedsNumPy(examples.Puck):
     def reset(self, seed):
         np.random.seed(seed)
         self.place(np.random.uniform(-1, 1, 4))
@@ -43,7 +43,7 @@ def test_a_simulator_with_narrow_seeds_gets_their_lowest_bits(tmp_path, env, fir
 
 
 def test_other_simulators_get_whole_seeds(tmp_path):
-    bank = small_bank(tmp_path, guests.Puck, 1, LARGE_SEED)
+    bank = small_bank(tmp_path, examples.Puck, 1, LARGE_SEED)
     expected = np.random.default_rng(LARGE_SEED).uniform(-1, 1, 2)
     assert np.array_equal(bank.read()["state"][0, :2], expected)
 
@@ -51,8 +51,8 @@ def test_other_simulators_get_whole_seeds(tmp_path):
 def test_a_sealed_study_of_a_simulator_with_narrow_seeds(tmp_path):
     (tmp_path / "study.toml").write_text(f"""
         world = {{ name = "{__name__}:SeedsNumPy", candidates = "{FEW}" }}
-        medium = "tests.guests:Glider,drag=0.2"
-        full = "tests.guests:Glider"
+        medium = "tests.examples:Glider,drag=0.2"
+        full = "tests.examples:Glider"
         router = {{ epochs = 2 }}
         banks = {{ router = 30, validation = 20 }}
         timing = {{ warmups = 2, rounds = 1, repeats = 10, queries = 10 }}
@@ -73,7 +73,7 @@ def draw_torch():
 DRAWS = {"numpy": np.random.random, "random": random.random, "torch": draw_torch}
 
 
-class Windy(guests.Restoring):
+class Windy(examples.Restoring):
     """It seeds nothing, and draws when it is made, reset and stepped."""
 
     def __init__(self, library):
@@ -116,7 +116,7 @@ def shared_draws(state, rng):
 
 
 def test_a_candidate_function_may_draw_from_a_global_generator(tmp_path):
-    bank = small_bank(tmp_path, guests.Puck, 6, candidates=shared_draws)
+    bank = small_bank(tmp_path, examples.Puck, 6, candidates=shared_draws)
     rows = bank.read()
     assert len(np.unique(rows["actions"])) == rows["actions"].size
     assert replay_differences(bank.manifest.world, rows) == []

@@ -7,9 +7,9 @@ import psutil
 import pytest
 from gym_pusht.envs import PushTEnv
 
-from raycascade.sims import PushT
 from raycascade.sims.pusht import physics
 from raycascade.sims.pusht.view import crop as crop_into
+from raycascade.sims.pusht.world import PushT
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
 
@@ -152,7 +152,7 @@ def test_the_quick_solver_gives_pymunk_s_bits(env):
         assert platform.machine() != "x86_64"
         pytest.skip("pymunk was built with fused multiply-adds")
     world, _ = make_world(env, {}, "test")
-    quick, own = world.simulator(), world.witness()
+    quick, own = world.simulator(), world.replaying_simulator()
     assert quick._control != own._control
     starts, rows = draw(world, own, {"seed": np.arange(5000 // world.candidate_count)})
     outcomes = own.rollout(starts, rows["actions"])

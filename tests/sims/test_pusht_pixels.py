@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from raycascade.errors import RaycascadeError
-from raycascade.sims import PushT
 from raycascade.sims.pusht import render
+from raycascade.sims.pusht.world import PushT
 
 
 @pytest.fixture

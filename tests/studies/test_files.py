@@ -5,9 +5,9 @@ import re
 import pytest
 
 from raycascade import RaycascadeError
+from raycascade.api.jobs import prepare_job
 from raycascade.records import read_json
 from raycascade.studies.files import load_study
-from raycascade.studies.jobs import prepare_job
 
 ENTRY = "entrypoint: python -m raycascade run pusht-dry\n"
 ALIASES = "".join(f"  a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

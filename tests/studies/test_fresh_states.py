@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import raycascade
-from raycascade.report.publishing import publish
-from raycascade.studies.kinds import kind_of
-from raycascade.studies.run import Run
+from raycascade.runs.publishing import publish
+from raycascade.studies.cascade.run import CascadeRun
+from raycascade.studies.catalogue import kind_of
 from tests.support import TINY_STUDY, as_new_process, invoke, read, run_command
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -123,9 +123,9 @@ def test_the_order_of_the_pairs_keeps_the_states(run_copy):
 
 def test_a_bank_that_is_built_while_its_run_is_held_is_in_the_history_too(run_copy, tmp_path):
     sealed(run_copy, f"price = 0.003\n{TINY_STUDY}")
-    seal = Run(run_copy).current_seals()[0]
+    seal = CascadeRun(run_copy).current_seals()[0]
     options = ["--encode", "none", "--out", tmp_path / "bank", "--workers", 1]
-    with Run.held(run_copy) as held:
+    with CascadeRun.held(run_copy) as held:
         run_command("bank", "build", "--seal", run_copy / seal.file, *options)
         assert publish(held)["history"]["seals"][2]["opened"]
     assert invoke("replay", run_copy).exit_code == 0
@@ -133,8 +133,8 @@ def test_a_bank_that_is_built_while_its_run_is_held_is_in_the_history_too(run_co
 
 def test_building_a_seal_s_bank_is_in_the_run_s_history(run_copy, tmp_path):
     sealed(run_copy, f"price = 0.003\n{TINY_STUDY}")
-    seal = Run(run_copy).current_seals()[0]
-    assert not Run(run_copy).is_opened(seal)
+    seal = CascadeRun(run_copy).current_seals()[0]
+    assert not CascadeRun(run_copy).is_opened(seal)
     options = ["--encode", "none", "--out", tmp_path / "bank", "--workers", 1]
     assert invoke("bank", "build", "--seal", run_copy / seal.file, *options).exit_code == 0
     opened = [each["opened"] for each in read(run_copy / "report.json")["history"]["seals"]]

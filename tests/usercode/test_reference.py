@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raycascade import RaycascadeError
-from raycascade.models.live.contract import ModelSpec
+from raycascade.models.contract import ModelSpec
 from raycascade.specs import split_spec
 from raycascade.usercode.reference import Reference
 from raycascade.usercode.source import pack, unpacked
@@ -13,14 +13,14 @@ from raycascade.usercode.source import pack, unpacked
 
 def test_a_spec_with_everything():
     spec = ModelSpec.of(
-        "1.10=tests.guests:Glider, method=007,code=tests,a=[1, 2],b=False,c=w/1_0.pt,d=2024_01"
+        "1.10=tests.examples:Glider, method=007,code=tests,a=[1, 2],b=False,c=w/1_0.pt,d=2024_01"
     )
     assert (spec.label, spec.method, spec.reference.code) == ("1.10", "007", "tests")
     assert spec.reference.arguments == {"a": [1, 2], "b": False, "c": "w/1_0.pt", "d": "2024_01"}
-    assert ModelSpec.of("tests.guests:Glider").label == "Glider"
+    assert ModelSpec.of("tests.examples:Glider").label == "Glider"
     nested = split_spec("""a:b,model="c.py:d,e=1",f='g,h=2',i=it's""")
     assert nested == ("a:b", {"model": "c.py:d,e=1", "f": "g,h=2", "i": "it's"})
-    escaped = ModelSpec.of('tests.guests:Glider,arguments={"method": "rk4"}')
+    escaped = ModelSpec.of('tests.examples:Glider,arguments={"method": "rk4"}')
     assert (escaped.method, escaped.reference.arguments) == (None, {"method": "rk4"})
 
 
@@ -28,9 +28,9 @@ def test_a_spec_with_everything():
     ("spec", "message"),
     [
         ("model.py", "Expected package.module:name or file.py:name"),
-        ("tests.guests:Glider,a=1,a=2", "'a' is given twice"),
-        ("tests.guests:Glider,label==SUM(A1)", "label: string should match"),
-        ("tests.guests:Glider,code=nowhere", "code folder .* does not exist"),
+        ("tests.examples:Glider,a=1,a=2", "'a' is given twice"),
+        ("tests.examples:Glider,label==SUM(A1)", "label: string should match"),
+        ("tests.examples:Glider,code=nowhere", "code folder .* does not exist"),
     ],
 )
 def test_bad_specs(spec, message):

@@ -9,8 +9,8 @@ import pytest
 import raycascade
 from raycascade import RaycascadeError
 from raycascade.usercode.reference import GYMNASIUM, Reference
-from tests import guests
-from tests.guests import small_bank
+from tests import examples as examples
+from tests.examples import small_bank
 from tests.support import as_new_process, as_new_user, invoke, refusal
 
 RELEASED = Path(__file__).parent.parent / "fixtures" / "format-1-own"
@@ -21,7 +21,7 @@ BANK_COMMANDS = [
 ]
 
 
-class Looking(guests.Glider):
+class Looking(examples.Glider):
     def predict(self, query):
         query.frames()
         return super().predict(query)
@@ -34,7 +34,7 @@ def marker(tmp_path, monkeypatch):
     monkeypatch.chdir(home)
     as_new_user(monkeypatch, tmp_path)
     touch = f"\nopen({str(tmp_path / 'ran')!r}, 'w').close()\n"
-    Path("sim.py").write_text(Path(guests.__file__).read_text() + touch)
+    Path("sim.py").write_text(Path(examples.__file__).read_text() + touch)
     small_bank(Path("bank"), "sim.py:Puck", 4)
     (tmp_path / "ran").unlink()
     as_new_process(monkeypatch)
@@ -66,7 +66,7 @@ def test_a_stranger_s_bank_is_read_without_its_code(marker, monkeypatch):
 def test_workers_are_held_to_what_the_driver_trusts(marker, monkeypatch):
     as_new_user(monkeypatch, marker.parent / "stranger")
     with raycascade.session(workers=1):
-        assert raycascade.evaluate("bank", [guests.Glider])["models"]["Glider"]["regret"] == 0
+        assert raycascade.evaluate("bank", [examples.Glider])["models"]["Glider"]["regret"] == 0
         with pytest.raises(RaycascadeError, match=r"This would run sim\.py:Puck"):
             raycascade.evaluate("bank", [Looking])
         assert not marker.exists()

@@ -10,7 +10,7 @@ import numpy as np
 from raycascade.devices.hardware import best_precision, cuda_problem
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import load_weights
-from raycascade.sims import PushT
+from raycascade.sims.pusht.world import PushT
 from tools.benchmarks import bullet_peer, peers, pymunk_peer
 from tools.benchmarks.harness import (
     CORES,
@@ -26,8 +26,8 @@ from tools.benchmarks.harness import (
 ENCODER_FLOPS = 2 * (12 * 257 * (12 * 384**2 + 2 * 257 * 384) + 256 * 588 * 384)
 
 
-def simulator_rate(first_seed: int, states: int, witness: bool = False) -> float:
-    simulator = PushT().witness() if witness else PushT().simulator()
+def simulator_rate(first_seed: int, states: int, replaying_simulator: bool = False) -> float:
+    simulator = PushT().replaying_simulator() if replaying_simulator else PushT().simulator()
 
     def run(count: int) -> None:
         starts = simulator.checkpoint(first_seed + np.arange(count))

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 import raycascade
-from raycascade.control.contract import STEPS
 from raycascade.devices.hardware import best_precision
+from raycascade.studies.occlusion.controllers.contract import STEPS
 from tools.benchmarks import banks, inference, own, paddle
 from tools.benchmarks.harness import CORES, command_seconds, seconds, total_rate
 from tools.benchmarks.interfaces import OUT, Work, measure
@@ -66,7 +66,9 @@ def frame_rate(_: int, folder: Path) -> float:
 
 def _banks(home: Path, seed: int, size: int) -> Iterator[Work]:
     states, bank, contact = 1100 * size, home / "bank", home / "contact"
-    bare, witness = (total_rate(banks.simulator_rate, CORES, seed, 3000, w) for w in (False, True))
+    bare, replaying_simulator = (
+        total_rate(banks.simulator_rate, CORES, seed, 3000, w) for w in (False, True)
+    )
     yield Work(
         f"build, {states:,} states",
         ["bank", "build", "--env", "pusht", "--states", states, "--encode", "none", "--out", OUT],
@@ -82,7 +84,9 @@ def _banks(home: Path, seed: int, size: int) -> Iterator[Work]:
         needs_ray=False,
     )
     replay = ["bank", "verify", bank, "--replay", "all"]
-    yield Work("verify --replay all", replay, beside=("bare simulators", states / witness))
+    yield Work(
+        "verify --replay all", replay, beside=("bare simulators", states / replaying_simulator)
+    )
 
     raycascade.build_bank(contact, "pusht-contact", states := 330 * size)
     yield Work(

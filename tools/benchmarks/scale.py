@@ -13,10 +13,10 @@ from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
 from raycascade.banks.shards import Shard
 from raycascade.encoders.spec import load_weights
 from raycascade.engine import actors, streaming
+from raycascade.engine.building import new_shards, request_bank
 from raycascade.engine.cluster import Cluster
-from raycascade.engine.parcel import Parcel
-from raycascade.sims import PushT
-from raycascade.studies.banking import new_shards, request_bank
+from raycascade.engine.shared import Shared
+from raycascade.sims.pusht.world import PushT
 from tools.benchmarks.harness import CORES, build_rate, build_usage, show
 
 LARGE_BANK = 10_000_000
@@ -51,11 +51,11 @@ class _InstantSimulator(actors.SimulatorActor):
 
     def __init__(self) -> None:
         super().__init__()
-        self._draft = cache(lambda spec: Parcel(self._simulate(spec, 0, {})))
+        self._draft = cache(lambda spec: Shared(self._simulate(spec, 0, {})))
         self._shard = cache(lambda spec: production.pack(self._simulate(spec, 0, {})))
 
-    def draft(self, spec: BankSpec, index: int, given: dict) -> Parcel:
-        return Parcel((self._draft(spec), index))
+    def draft(self, spec: BankSpec, index: int, given: dict) -> Shared:
+        return Shared((self._draft(spec), index))
 
     def shard(self, spec: BankSpec, index: int, given: dict) -> Shard:
         return _numbered(self._shard(spec), index)
@@ -64,8 +64,8 @@ class _InstantSimulator(actors.SimulatorActor):
 class _InstantEncoder(actors.EncoderActor):
     _first: Shard | None = None
 
-    def shard(self, draft: Parcel) -> Shard:
-        frames, index = draft.open()
+    def shard(self, draft: Shared) -> Shard:
+        frames, index = draft.get()
         self._first = self._first or super().shard(frames)
         return _numbered(self._first, index)
 

@@ -7,7 +7,7 @@ import numpy as np
 from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.sims.bullet.scene import Scene
 from raycascade.sims.bullet.world import DIRECTIONS, START_RANGE, Bullet
-from raycascade.sims.contract import Simulator, Starts, require_action_shape
+from raycascade.sims.contract import Simulator, Snapshot, require_action_shape
 
 
 def draw_placement(seed: int, walls: int) -> list[float]:
@@ -22,31 +22,31 @@ class BulletSimulator(Simulator):
     def __init__(self, world: Bullet) -> None:
         self._world, self._scene = world, Scene()
 
-    def checkpoint(self, seeds: IntArray) -> Starts:
+    def checkpoint(self, seeds: IntArray) -> Snapshot:
         drawn = [draw_placement(seed, self._world.walls) for seed in seeds.tolist()]
         placements, positions = np.array(drawn, np.float64), []
         for placement in placements.tolist():
             self._scene.arrange(placement)
             positions.append(self._scene.position())
-        return Starts(np.hstack([positions, placements[:, 2:]]), placements)
+        return Snapshot(np.hstack([positions, placements[:, 2:]]), placements)
 
-    def candidates(self, starts: Starts) -> FloatArray:
+    def candidates(self, starts: Snapshot) -> FloatArray:
         return self._world.own_candidates(starts.states)
 
-    def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         positions = [scene.position() for scene in self._after_each(starts, actions)]
         outcomes = np.repeat(starts.states[:, None], actions.shape[1], axis=1)
         outcomes[..., :3] = np.reshape(positions, (*actions.shape[:2], 3))
         return outcomes
 
-    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         each = [(s.position()[:2], s.velocity()[:2]) for s in self._after_each(starts, actions)]
         return np.reshape(each, (*actions.shape[:2], 2, 2))
 
-    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+    def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         return (scene.picture() for scene in self._after_each(starts, actions))
 
-    def _after_each(self, starts: Starts, actions: FloatArray) -> Iterator[Scene]:
+    def _after_each(self, starts: Snapshot, actions: FloatArray) -> Iterator[Scene]:
         require_action_shape(starts, actions, 2)
         scene = self._scene
         for placement, sequences in zip(starts.checkpoints.tolist(), actions.tolist(), strict=True):

@@ -40,7 +40,6 @@ class Bullet(World):
     def traits(self) -> Traits:
         return Traits(
             libraries=("pybullet",),
-            predictor="transformer",
             regime=("horizon", "speed", "walls"),
             state_size=7,
             consequence_size=2,

@@ -31,7 +31,7 @@ def _libraries(module: str) -> tuple[str, ...]:
 
 
 class Gymnasium:
-    """Starts are reached by replaying from the seed. After termination, the state stays."""
+    """Snapshot are reached by replaying from the seed. After termination, the state stays."""
 
     _seen: Any
     _over: bool

@@ -8,7 +8,7 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.contract import EpisodeOver, Simulator, Starts
+from raycascade.sims.contract import EpisodeOver, Simulator, Snapshot
 from raycascade.sims.custom.episode import Episode
 from raycascade.usercode.reference import blamed
 
@@ -30,21 +30,21 @@ class CustomSimulator(Simulator):
         self.libraries = tuple(getattr(self._environment, "libraries", ()))
         self._aim_camera(rendering=False)
 
-    def checkpoint(self, seeds: IntArray) -> Starts:
+    def checkpoint(self, seeds: IntArray) -> Snapshot:
         return self._starts(self._world.episode_seeds(seeds), None)
 
-    def place(self, states: FloatArray) -> Starts:
+    def place(self, states: FloatArray) -> Snapshot:
         self._require("place")
         return self._starts(states, None)
 
-    def advance(self, starts: Starts, actions: FloatArray) -> Starts:
+    def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
         return self._starts(starts.checkpoints, starts.whole(actions[:, None])[:, 0])
 
-    def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         states = self._after_each(starts, actions, self._episode.state)
         return self._stacked(states, actions.shape[:2])
 
-    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         self._require("agent")
 
         def read() -> FloatArray:
@@ -52,7 +52,7 @@ class CustomSimulator(Simulator):
 
         return self._stacked(self._after_each(starts, actions, read), actions.shape[:2])
 
-    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+    def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         self._require("render")
         self._aim_camera(rendering=True)
         for row in range(len(actions)):
@@ -77,7 +77,7 @@ class CustomSimulator(Simulator):
             with self._blamed(_FIRST_SEED):
                 self._episode.run(draw)
 
-    def _starts(self, checkpoints: FloatArray | IntArray, history: FloatArray | None) -> Starts:
+    def _starts(self, checkpoints: FloatArray | IntArray, history: FloatArray | None) -> Snapshot:
         def reach(row: int) -> tuple[FloatArray, bool]:
             with self._blamed(checkpoints[row]):
                 self._begin(checkpoints[row], () if history is None else history[row])
@@ -88,7 +88,7 @@ class CustomSimulator(Simulator):
 
         reached = self._episode.run(lambda: [reach(row) for row in range(len(checkpoints))])
         states = self._stacked([state for state, _ in reached], (len(reached),))
-        return Starts(states, checkpoints, history, np.array([ended for _, ended in reached]))
+        return Snapshot(states, checkpoints, history, np.array([ended for _, ended in reached]))
 
     def _has_frozen(self, checkpoint: Any) -> bool:
         """An episode that reports no end is over once actions have lost their effect."""
@@ -104,7 +104,7 @@ class CustomSimulator(Simulator):
         return actions.round() if self._world.discrete else actions
 
     def _after_each(
-        self, starts: Starts, actions: FloatArray, read: Callable[[], Any]
+        self, starts: Snapshot, actions: FloatArray, read: Callable[[], Any]
     ) -> list[Any]:
         def from_start(row: int) -> Iterator[Any]:
             checkpoint = starts.checkpoints[row]

@@ -40,7 +40,6 @@ class Custom(World):
         typical = tuple((np.subtract(high, low) / 4).tolist())
         return Traits(
             libraries=(),
-            predictor="mlp",
             regime=(),
             state_size=self.state_size,
             consequence_size=self.state_size,
@@ -75,7 +74,7 @@ class Custom(World):
     def simulator(self) -> Simulator:
         return CustomSimulator(self, restoring=True)
 
-    def witness(self) -> Simulator:
+    def replaying_simulator(self) -> Simulator:
         return CustomSimulator(self, restoring=False)
 
     def tasks(self) -> Tasks:

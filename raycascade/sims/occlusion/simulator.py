@@ -6,7 +6,7 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
 from raycascade.errors import RaycascadeError
-from raycascade.sims.contract import Simulator, Starts, require_action_shape
+from raycascade.sims.contract import Simulator, Snapshot, require_action_shape
 from raycascade.sims.occlusion import physics
 from raycascade.sims.occlusion.geometry import (
     HIGH,
@@ -28,10 +28,10 @@ class OcclusionSimulator(Simulator):
     def __init__(self, world: Occlusion) -> None:
         self._world = world
 
-    def checkpoint(self, seeds: IntArray) -> Starts:
-        return Starts(states := physics.reset(seeds), states)
+    def checkpoint(self, seeds: IntArray) -> Snapshot:
+        return Snapshot(states := physics.reset(seeds), states)
 
-    def place(self, states: FloatArray) -> Starts:
+    def place(self, states: FloatArray) -> Snapshot:
         if states.shape[1] in (PADDLE + 1, STATE_SIZE):
             states = np.pad(states, [(0, 0), (0, STATE_SIZE - states.shape[1])])
             places, speeds = states[:, [X, Y, PADDLE]], np.hypot(states[:, VX], states[:, VY])
@@ -39,29 +39,29 @@ class OcclusionSimulator(Simulator):
             if (abs(places - 0.5) < HIGH - 0.5 + 1e-6).all() and (
                 abs(speeds / SPEED - 1) < 0.01
             ).all():
-                return Starts(states, states)
+                return Snapshot(states, states)
         raise RaycascadeError(
             f"A paddle state is the ball's x, y, vx and vy, and the paddle's x. Positions lie from "
             f"{LOW} to {HIGH}, and the ball's speed is {SPEED}."
         )
 
-    def candidates(self, starts: Starts) -> FloatArray:
+    def candidates(self, starts: Snapshot) -> FloatArray:
         return self._world.own_candidates(starts.states)
 
-    def rollout(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         require_action_shape(starts, actions, 1)
         states, moves = (as_compiled(each, np.float64) for each in (starts.states, actions[..., 0]))
         return physics.outcomes(states, moves)
 
-    def advance(self, starts: Starts, actions: FloatArray) -> Starts:
-        return Starts(states := self.rollout(starts, actions[:, None])[:, 0], states)
+    def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
+        return Snapshot(states := self.rollout(starts, actions[:, None])[:, 0], states)
 
-    def agent(self, starts: Starts, actions: FloatArray) -> FloatArray:
+    def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self.rollout(starts, actions)[..., [PADDLE, PADDLE_VELOCITY], None]
 
-    def frames(self, starts: Starts, actions: FloatArray) -> Iterator[Images]:
+    def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         for states in self.rollout(starts, actions):
             yield from render(states, self._world.band)
 
-    def observe(self, starts: Starts, actions: FloatArray) -> Images:
+    def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
         return render(self.rollout(starts, actions), self._world.band)

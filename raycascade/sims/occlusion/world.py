@@ -33,7 +33,6 @@ class Occlusion(World):
     def traits(self) -> Traits:
         return Traits(
             libraries=(),
-            predictor="mlp",
             regime=(),
             state_size=STATE_SIZE,
             consequence_size=3,

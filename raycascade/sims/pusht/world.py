@@ -77,7 +77,6 @@ class PushT(World):
             limit += f", and {centre} that position"
         return Traits(
             libraries=("pymunk",),
-            predictor="mlp",
             regime=(),
             state_size=5,
             consequence_size=5 if self.goals else 3,
@@ -98,7 +97,7 @@ class PushT(World):
 
         return PushTSimulator(self)
 
-    def witness(self) -> Simulator:
+    def replaying_simulator(self) -> Simulator:
         """The same, on pymunk's own solver."""
         simulator: Any = self.simulator()
         simulator.use_pymunk_solver()

@@ -5,14 +5,19 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate
-from raycascade.control.contract import EPISODES_AT_ONCE, Controller, MakeController, play_all
-from raycascade.control.dreams import Dreamer
-from raycascade.control.references import REFERENCES, RULES
-from raycascade.control.tracker.agent import Tracker, TrackerAgent
+from raycascade.artifacts import Artifact, Store
 from raycascade.progress import track
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.studies.occlusion.config import LAST, OcclusionProtocol
-from raycascade.studies.store import Artifact, Store
+from raycascade.studies.occlusion.controllers.contract import (
+    EPISODES_AT_ONCE,
+    Controller,
+    MakeController,
+    play_all,
+)
+from raycascade.studies.occlusion.controllers.references import REFERENCES, RULES
+from raycascade.studies.occlusion.dreams import Dreamer
+from raycascade.studies.occlusion.tracker.agent import Tracker, TrackerAgent
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
@@ -26,13 +31,13 @@ def controller_name(name: str, seed: int) -> str:
 
 # These import their networks, since nothing else here needs torch.
 def _latent_model(v: Arrays, m: Arrays) -> Dreamer:
-    from raycascade.control.published.agent import LatentModel
+    from raycascade.studies.occlusion.published.agent import LatentModel
 
     return LatentModel(v, m)
 
 
 def _latent_agent(v: Arrays, m: Arrays, weights: FloatArray, _: Band, __: IntArray) -> Controller:
-    from raycascade.control.published.agent import LatentAgent, LatentModel
+    from raycascade.studies.occlusion.published.agent import LatentAgent, LatentModel
 
     return LatentAgent(LatentModel(v, m), weights[None])
 

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, without_prefix
-from raycascade.control.dreams import hidden_starts, liveliness, real_runs
-from raycascade.control.references import PRIVILEGED
-from raycascade.control.scores import Result, Scores
+from raycascade.artifacts import Store
 from raycascade.seeds import as_array
 from raycascade.stats.intervals import METHOD_KEY, Method, method_for_audit
 from raycascade.studies.occlusion.agents import (
@@ -16,8 +14,10 @@ from raycascade.studies.occlusion.agents import (
     controller_name,
 )
 from raycascade.studies.occlusion.config import FRESH, LAST, OcclusionProtocol, dream_label
+from raycascade.studies.occlusion.controllers.references import PRIVILEGED
+from raycascade.studies.occlusion.dreams import hidden_starts, liveliness, real_runs
+from raycascade.studies.occlusion.scores import Result, Scores
 from raycascade.studies.occlusion.seal import OcclusionSeal
-from raycascade.studies.store import Store
 
 DREAMS, REALITY, IDEAL = "dreams", "reality", "ideal_memory"
 _SMOOTHING = 3

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raycascade.arrays import Arrays
-from raycascade.control.dreams import real_runs, watch_dreams, watch_reality
+from raycascade.artifacts import Artifact, Store, arrays_to_bytes
 from raycascade.progress import track
 from raycascade.records import digest, json_bytes
+from raycascade.runs.history import AuditEvent
+from raycascade.runs.seal import changed_values, require_no_difference
 from raycascade.seeds import as_array
 from raycascade.sims.occlusion.physics import reset
 from raycascade.stats.intervals import recorded_method
-from raycascade.studies.history import AuditEvent
 from raycascade.studies.occlusion.agents import Agents, play_on
 from raycascade.studies.occlusion.analysis import (
     DREAMS,
@@ -21,9 +22,8 @@ from raycascade.studies.occlusion.analysis import (
     joined,
     memoryless_choice,
 )
+from raycascade.studies.occlusion.dreams import real_runs, watch_dreams, watch_reality
 from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
-from raycascade.studies.sealing import changed_values, require_no_difference
-from raycascade.studies.store import Artifact, Store, arrays_to_bytes
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from raycascade.control.recipes import (
+from raycascade.devices.hardware import Precision
+from raycascade.records import Name, Record, Seed, derive_seed
+from raycascade.seeds import counted
+from raycascade.sims.occlusion.geometry import BAND, Band
+from raycascade.sims.occlusion.world import CheckedBand
+from raycascade.stats.bootstrap import fewest_draws
+from raycascade.studies.occlusion.controllers.references import REFERENCES, RULES
+from raycascade.studies.occlusion.recipes import (
     PUBLISHED,
     AutoencoderRecipe,
     ControllerRecipe,
@@ -16,13 +23,6 @@ from raycascade.control.recipes import (
     TrackerRecipe,
     Variant,
 )
-from raycascade.control.references import REFERENCES, RULES
-from raycascade.devices.hardware import Precision
-from raycascade.records import Name, Record, Seed, derive_seed
-from raycascade.seeds import counted
-from raycascade.sims.occlusion.geometry import BAND, Band
-from raycascade.sims.occlusion.world import CheckedBand
-from raycascade.stats.bootstrap import fewest_draws
 from raycascade.usercode.reference import Reference
 
 MAX_EPISODES = 100_000

@@ -5,18 +5,14 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from raycascade.arrays import Arrays, concatenate
-from raycascade.control.contract import play_all, states_of
-from raycascade.control.recipes import Variant
-from raycascade.control.references import COLLECTORS, RULES
-from raycascade.control.tracker import training as tracking
-from raycascade.control.visits import strongest
+from raycascade.artifacts import Artifact, arrays_to_bytes
 from raycascade.devices.hardware import Precision
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
 from raycascade.records import derive_seed, digest, json_bytes
+from raycascade.runs.training_jobs import TrainingJob, train_all
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.sims.occlusion.render import render
-from raycascade.studies.fitter import Fit, fit_all
 from raycascade.studies.occlusion.agents import (
     AUTOENCODER,
     MEMORYLESS,
@@ -26,8 +22,12 @@ from raycascade.studies.occlusion.agents import (
     play_on,
 )
 from raycascade.studies.occlusion.config import OcclusionStudy, Split
+from raycascade.studies.occlusion.controllers.contract import play_all, states_of
+from raycascade.studies.occlusion.controllers.references import COLLECTORS, RULES
+from raycascade.studies.occlusion.recipes import Variant
 from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
-from raycascade.studies.store import Artifact, arrays_to_bytes
+from raycascade.studies.occlusion.tracker import training as tracking
+from raycascade.studies.occlusion.visits import strongest
 
 _TRAIN, _HELD_OUT = ("train", "train_mix"), ("val", "val_mix")
 _OTHER_TRAIN, _OTHER_HELD_OUT = ("train_short", "train_long"), ("short", "long")
@@ -76,7 +76,7 @@ class OcclusionDevelopment:
 
         @cache
         def prepare() -> Callable[..., Arrays]:
-            from raycascade.control.published.autoencoder import Footage, train_epoch
+            from raycascade.studies.occlusion.published.autoencoder import Footage, train_epoch
 
             train, held_out = (Footage.of([self._episodes(n) for n in names]) for names in groups)
             seed = derive_seed(study.seed, AUTOENCODER)
@@ -85,13 +85,13 @@ class OcclusionDevelopment:
         used = [(data[name], self._splits[name].band) for names in groups for name in names]
         inputs = used, study.autoencoder, study.seed, self._precision
         return self._fit(
-            "Autoencoder", {AUTOENCODER: Fit(inputs, prepare, study.autoencoder.epochs)}
+            "Autoencoder", {AUTOENCODER: TrainingJob(inputs, prepare, study.autoencoder.epochs)}
         )
 
     @cached_property
     def _latents(self) -> dict[str, Artifact]:
         def prepare(name: str) -> Callable[..., Arrays]:
-            from raycascade.control.published.autoencoder import encode_split
+            from raycascade.studies.occlusion.published.autoencoder import encode_split
 
             return partial(encode_split, self._arrays(AUTOENCODER), *self._episodes(name))
 
@@ -99,7 +99,9 @@ class OcclusionDevelopment:
             name for each in self._study.variants for name in _training_splits(each) + _HELD_OUT
         )
         fits = {
-            f"latents-{name}": Fit((self.autoencoder, self.data[name]), partial(prepare, name))
+            f"latents-{name}": TrainingJob(
+                (self.autoencoder, self.data[name]), partial(prepare, name)
+            )
             for name in names
         }
         return self._fit("Latents", fits, on_gpus=False)
@@ -111,7 +113,7 @@ class OcclusionDevelopment:
 
         @cache
         def memory(variant: Variant) -> Callable[..., Arrays]:
-            from raycascade.control.published.memory import train_epoch
+            from raycascade.studies.occlusion.published.memory import train_epoch
 
             sets = self._sequences(_training_splits(variant)), self._sequences(_HELD_OUT)
             seed = derive_seed(study.seed, "memory")
@@ -124,11 +126,11 @@ class OcclusionDevelopment:
         for variant in study.variants:
             used = [latents[f"latents-{name}"] for name in _training_splits(variant) + _HELD_OUT]
             inputs = used, study.memory, study.seed, self._precision
-            memories[f"memory-{variant}"] = Fit(
+            memories[f"memory-{variant}"] = TrainingJob(
                 inputs, partial(memory, variant), study.memory.epochs
             )
         trackers = {
-            name: Fit((data[name], study.band, study.seed), partial(tracker, name))
+            name: TrainingJob((data[name], study.band, study.seed), partial(tracker, name))
             for name in data
             if name.startswith("tracker-")
         }
@@ -144,7 +146,7 @@ class OcclusionDevelopment:
     def _is_dreamed(self, trained: tuple[str, int]) -> bool:
         return self._study.controllers[trained[0]].trained_in == "dream"
 
-    def _controller(self, name: str, seed: int) -> Fit:
+    def _controller(self, name: str, seed: int) -> TrainingJob:
         study, recipe = self._study, self._study.controllers[name]
         search_seed = derive_seed(study.seed, "controller", seed)
         if recipe.model == "tracker":
@@ -153,7 +155,9 @@ class OcclusionDevelopment:
                 model = self._arrays(f"tracker-{seed}")
                 return partial(tracking.train_controller, model, study.tracker, search_seed)
 
-            return Fit((self.models[f"tracker-{seed}"], study.tracker, search_seed), in_tracker)
+            return TrainingJob(
+                (self.models[f"tracker-{seed}"], study.tracker, search_seed), in_tracker
+            )
 
         memory = f"memory-{recipe.model}"
         search = study.search if recipe.trained_in == "dream" else study.real_search
@@ -161,14 +165,14 @@ class OcclusionDevelopment:
         settings: Any = recipe, search, study.band, firsts, search_seed
 
         def in_latents() -> Callable[..., Arrays]:
-            from raycascade.control.published.training import train_controller
+            from raycascade.studies.occlusion.published.training import train_controller
 
             train = self._sequences(_TRAIN)
             warm_ups = {"means": train["posteriors"][:, :, 0], "actions": train["actions"]}
             networks = self._arrays(AUTOENCODER), self._arrays(memory)
             return partial(train_controller, *networks, warm_ups, *settings)
 
-        return Fit((self.autoencoder, self.models[memory], settings), in_latents)
+        return TrainingJob((self.autoencoder, self.models[memory], settings), in_latents)
 
     @cached_property
     def memoryless(self) -> Artifact:
@@ -203,7 +207,7 @@ class OcclusionDevelopment:
         return self._store.ensure(MODELS, digest(self.autoencoder, self.models), measure, "json")
 
     def _diagnostic_jobs(self) -> dict[tuple[str, str], Callable[[], Any]]:
-        from raycascade.control.published.diagnostics import prediction, reconstruction
+        from raycascade.studies.occlusion.published.diagnostics import prediction, reconstruction
 
         jobs: dict[tuple[str, str], Callable[[], Any]] = {}
         for name, band in self._study.bands.items():
@@ -240,9 +244,9 @@ class OcclusionDevelopment:
         return self._study.precision or self._run.precision(lambda: self._cluster.precision)
 
     def _fit(
-        self, label: str, fits: Mapping[str, Fit], on_gpus: bool = True
+        self, label: str, fits: Mapping[str, TrainingJob], on_gpus: bool = True
     ) -> dict[str, Artifact]:
-        made = fit_all(self._cluster, self._store, label, fits, on_gpus=on_gpus)
+        made = train_all(self._cluster, self._store, label, fits, on_gpus=on_gpus)
         self._made |= made
         return made
 
@@ -250,6 +254,6 @@ class OcclusionDevelopment:
         return self._arrays(f"data-{split}"), self._splits[split].band
 
     def _join_sequences(self, splits: tuple[str, ...]) -> Arrays:
-        from raycascade.control.published.memory import sequences
+        from raycascade.studies.occlusion.published.memory import sequences
 
         return sequences([(self._episodes(n)[0], self._arrays(f"latents-{n}")) for n in splits])

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from raycascade.control.contract import STEPS
-from raycascade.control.dreams import DREAM_STEPS
-from raycascade.control.references import REFERENCES
+from raycascade.runs.plan import PlannedStage
 from raycascade.studies.occlusion.config import OcclusionStudy
-from raycascade.studies.stages import PlannedStage
+from raycascade.studies.occlusion.controllers.contract import STEPS
+from raycascade.studies.occlusion.controllers.references import REFERENCES
+from raycascade.studies.occlusion.dreams import DREAM_STEPS
 
 _EPISODE_BYTES, _AUTOENCODER_BYTES, _TRACKER_BYTES, _REPORT_BYTES = 256, 1.8e6, 6e5, 3e6
 

@@ -2,17 +2,17 @@
 
 from typing import Self
 
-from raycascade.control.references import REFERENCES
+from raycascade.artifacts import Store
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
+from raycascade.runs.history import Run
+from raycascade.runs.seal import Seal
 from raycascade.seeds import counted, overlap
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.software import software
-from raycascade.studies.history import BaseRun
 from raycascade.studies.occlusion.agents import AUTOENCODER, controller_name
 from raycascade.studies.occlusion.config import LAST, OcclusionPlan, OcclusionProtocol
-from raycascade.studies.sealing import Sealed
-from raycascade.studies.store import Store
+from raycascade.studies.occlusion.controllers.references import REFERENCES
 
 _DREAMS = "*dreams"  # No set of episodes can have this name.
 
@@ -21,7 +21,7 @@ def occlusion_software() -> dict[str, str]:
     return software("torch", "cma")
 
 
-class OcclusionSeal(Sealed):
+class OcclusionSeal(Seal):
     plan: OcclusionPlan
     protocol: OcclusionProtocol
 
@@ -75,5 +75,5 @@ class OcclusionSeal(Sealed):
                 )
 
 
-class OcclusionRun(BaseRun[OcclusionSeal]):
+class OcclusionRun(Run[OcclusionSeal]):
     kind, seal_kind = "occlusion", OcclusionSeal

@@ -1,1 +1,0 @@
-"""Closed-loop controllers for the paddle world: references, learned ones, and their measures."""

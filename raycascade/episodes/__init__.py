@@ -1,0 +1,1 @@
+"""The one closed loop, for every world and policy."""

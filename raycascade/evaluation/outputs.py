@@ -1,0 +1,33 @@
+"""A model whose outputs on a whole bank are at hand, whether it ran here or elsewhere."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from raycascade.arrays import Arrays
+from raycascade.banks.bank import Bank
+from raycascade.models.contract import Label
+from raycascade.records import Record
+from raycascade.sims.contract import Tasks
+
+
+@dataclass(frozen=True)
+class ModelOutputs:
+    label: str
+    method: str | None
+    outputs: Callable[[int], Arrays]
+    """For a shard: `consequences` or `costs`, and perhaps `true_futures`."""
+    facts: dict[str, Any]
+    """What the report says of it, besides its decisions."""
+
+
+class StoredModel(Record):
+    """One that needs no actors: predictions in a file, or a sealed run."""
+
+    label: Label
+    method: Label | None = None
+    place: str
+
+    @abstractmethod
+    def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs: ...

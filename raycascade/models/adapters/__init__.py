@@ -1,0 +1,1 @@
+"""Other projects' world models, under the Model contract."""

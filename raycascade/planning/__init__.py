@@ -1,0 +1,1 @@
+"""Solvers: arrays in, arrays out, with no Ray and no world."""

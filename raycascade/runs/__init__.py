@@ -1,0 +1,1 @@
+"""What every kind of study shares: its stages, seals, history and report."""

@@ -1,0 +1,76 @@
+"""The artifacts of a study, loaded as the objects that use them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from raycascade.arrays import Arrays, without_prefix
+from raycascade.artifacts import Artifact, Store
+from raycascade.studies.cascade.protocol import CascadeProtocol
+from raycascade.studies.cascade.routing.policies import select_thresholds
+from raycascade.studies.cascade.routing.routers import Routers, router_outputs
+from raycascade.studies.cascade.routing.scoring import (
+    ACTIONS_ONLY,
+    MODELS,
+    UNCHANGED,
+    Checkpoint,
+    Pair,
+)
+from raycascade.studies.cascade.routing.timings import Latency
+from raycascade.training.dense import Dense
+
+
+@dataclass(frozen=True)
+class CascadeArtifacts:
+    store: Store
+    artifacts: Mapping[str, Artifact]
+    protocol: CascadeProtocol
+
+    def arrays(self, name: str) -> Arrays:
+        return self.store.arrays(self.artifacts[name])
+
+    def dense(self, name: str) -> Dense:
+        return Dense.from_arrays(self.arrays(name))
+
+    def pairs(self) -> list[Pair]:
+        def checkpoint(name: str) -> Checkpoint:
+            calibrated = (calibrator := f"calibrator-{name}") in self.artifacts
+            return Checkpoint(self.arrays(name), self.arrays(calibrator) if calibrated else {})
+
+        return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.protocol.pairs]
+
+    def controls(self) -> dict[str, Checkpoint]:
+        if UNCHANGED not in self.artifacts:
+            return {}
+        parts = (
+            without_prefix(part, self.arrays(UNCHANGED)) for part in ("weights.", "calibrator.")
+        )
+        return {UNCHANGED: Checkpoint(*parts)}
+
+    def actions_only(self) -> Dense | None:
+        return self.dense(ACTIONS_ONLY) if ACTIONS_ONLY in self.artifacts else None
+
+    def image_pca(self) -> Dense | None:
+        return self.dense("image_pca") if "image_control" in self.protocol.networks else None
+
+    def routers(self) -> list[Routers]:
+        protocol, image_pca = self.protocol, self.image_pca()
+        networks = (
+            {kind: self.dense(f"{kind}-{seed}") for kind in protocol.networks}
+            for seed in protocol.pairs
+        )
+        return [Routers(each, image_pca, protocol.has_general_input) for each in networks]
+
+    def validation(self) -> Arrays:
+        """Its predictions, with the routers' scores."""
+        scores = self.arrays("predictions-validation")
+        return scores | router_outputs(self.protocol.task_set, self.routers(), scores)
+
+    def select_thresholds(self) -> Arrays:
+        protocol = self.protocol
+        settings = self.latency(), protocol.prices, protocol.escalation_limit
+        return select_thresholds(protocol.task_set, self.validation(), *settings)
+
+    def latency(self) -> Latency:
+        artifact = self.artifacts["latency"]
+        return Latency.parse(json.loads(self.store.read(artifact)), artifact.file)

@@ -1,0 +1,205 @@
+"""The stages after the seal: fresh banks, their scores, the ledger and the bootstrap."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from raycascade.arrays import Arrays
+from raycascade.artifacts import Artifact, Store, arrays_to_bytes
+from raycascade.banks.bank import Bank
+from raycascade.banks.manifest import BankSpec
+from raycascade.banks.shards import to_parquet
+from raycascade.banks.writer import existing_manifest
+from raycascade.encoders.spec import EncoderSpec, Weights
+from raycascade.engine.building import build_banks, score_banks
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.fan_out import fan_out
+from raycascade.errors import RaycascadeError
+from raycascade.models.trial import TIMED_STATES
+from raycascade.progress import tracked
+from raycascade.records import digest, json_bytes
+from raycascade.runs.history import AuditEvent
+from raycascade.runs.training_jobs import measure_alone
+from raycascade.storage.files import Location
+from raycascade.studies.cascade.analysis import analyse
+from raycascade.studies.cascade.ledgers import BankLedger, ledger_table
+from raycascade.studies.cascade.loop.playing import Player
+from raycascade.studies.cascade.loop.results import EPISODES, play_episodes
+from raycascade.studies.cascade.replay import replay_audit
+from raycascade.studies.cascade.routing.ledger import predicted_losses
+from raycascade.studies.cascade.routing.routers import THRESHOLDED, router_outputs
+from raycascade.studies.cascade.routing.scoring import MODELS, Scorer
+from raycascade.studies.cascade.run import CascadeRun
+from raycascade.studies.cascade.seal import BankReference, CascadeSeal, study_software
+from raycascade.studies.cascade.serving.cascade import ServedCascade
+from raycascade.studies.cascade.serving.loading import SERVED, blueprint, sealed_weights
+from raycascade.studies.cascade.user_models import score_user_models
+
+
+class Audit:
+    def __init__(
+        self,
+        run: CascadeRun,
+        seal: CascadeSeal,
+        cluster: Cluster,
+        weights_path: Path | None,
+        given_banks: Sequence[Location] = (),
+    ) -> None:
+        """`given_banks` were built elsewhere from this seal. The others are built in the run."""
+        self._run, self._seal, self._cluster, self._weights_path = run, seal, cluster, weights_path
+        self._fitted, self._software = seal.open(run.store), study_software(seal.protocol.world)
+        self._store = Store(run.folder, f"audits/{seal.label}")
+        home = run.folder / "audits" / seal.label / "banks"
+        self._folders = {name: home / name for name in sorted(seal.plan.banks)}
+        for folder in given_banks:
+            name = seal.name_of(folder, Bank(folder).manifest)
+            if self._folders[name] != home / name:
+                raise RaycascadeError(f"{self._folders[name]} and {folder} are the same bank.")
+            self._folders[name] = folder
+
+        self._specs: dict[Location, BankSpec] = {}
+        self._finished: dict[str, Bank] = {}
+        for name, folder in self._folders.items():
+            manifest = existing_manifest(folder)
+            if manifest and (actual := seal.name_of(folder, manifest)) != name:
+                raise RaycascadeError(f"{folder} holds the bank '{actual}', not '{name}'.")
+            self._specs[folder] = manifest.spec if manifest else seal.bank_spec(name)
+            if manifest and manifest.complete:
+                self._finished[name] = Bank(folder)
+                self._finished[name].require_intact()
+        run.note_opened(seal)
+
+    @cached_property
+    def banks(self) -> dict[str, Bank]:
+        build_banks(self._cluster, self._specs, self._weights(), self._label)
+        return {name: Bank(folder) for name, folder in self._folders.items()}
+
+    @cached_property
+    def scores(self) -> dict[str, Artifact]:
+        """Predictor actors score each shard as it is written."""
+        stored = {
+            name: found
+            for name, bank in self._finished.items()
+            if (found := self._store.find(f"scores-{name}", bank.content_digest))
+        }
+        missing = {name: folder for name, folder in self._folders.items() if name not in stored}
+        if missing:
+            scored = self._score({folder: self._specs[folder] for folder in missing.values()})
+            for name, folder in missing.items():
+                key = Bank(folder).content_digest
+                stored[name] = self._store.put(
+                    f"scores-{name}", key, arrays_to_bytes(scored[folder])
+                )
+        return {name: stored[name] for name in self._folders}
+
+    @cached_property
+    def ledger(self) -> dict[str, Artifact]:
+        """Each bank's decision masks, and the per-state table."""
+
+        def masks(bank: str) -> bytes:
+            return arrays_to_bytes(self._ledgers[bank].masks())
+
+        def table() -> bytes:
+            return to_parquet(ledger_table(self._ledgers))
+
+        key, names = digest(self.scores), {f"decisions-{bank}": bank for bank in self._folders}
+        return {
+            **{name: self._store.ensure(name, key, partial(masks, names[name])) for name in names},
+            "ledger": self._store.ensure("ledger", key, table, "parquet"),
+        }
+
+    @cached_property
+    def result(self) -> AuditEvent:
+        artifacts = {f"scores-{name}": scores for name, scores in self.scores.items()} | self.ledger
+        played = {EPISODES: self.episodes} if self.episodes else {}
+        make = partial(self._analyse, artifacts | played)
+        artifact = self._store.ensure("result", digest(self.scores | played), make, "json")
+        return self._run.confirmed(self._seal, artifact, self._software, replay_audit)
+
+    @cached_property
+    def served(self) -> Artifact:
+        """Each policy timed as one call, on the first bank's queries, after all other work."""
+        _ = self.result
+        return self._store.ensure(SERVED, self._seal.digest, self._time_whole, "json")
+
+    @cached_property
+    def episodes(self) -> Artifact | None:
+        def play() -> bytes:
+            bank = next(iter(self.banks.values()))
+            player = partial(Player, self._seal.protocol.task_set, *self._cascades(bank))
+            rows, world = bank.head(self._seal.plan.episodes), bank.manifest.world
+            return arrays_to_bytes(
+                play_episodes(self._cluster, player, world, rows, "Closed loops")
+            )
+
+        wanted = self._seal.plan.episodes
+        return self._store.ensure(EPISODES, self._seal.digest, play) if wanted else None
+
+    def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
+        """Each pair's blueprint, and the encoder that they share."""
+        protocol = self._seal.protocol
+        blueprints = [
+            blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
+            for pair in range(len(protocol.pairs))
+        ]
+        return blueprints, sealed_weights(self._seal, self._weights_path)
+
+    def _time_whole(self) -> bytes:
+        from raycascade.studies.cascade.serving.whole_calls import (
+            time_whole,  # Only this stage needs torch here.
+        )
+
+        (name, bank), *_ = self.banks.items()
+        protocol = self._seal.protocol
+        decisions = self._ledgers[name].decisions[protocol.price]
+        escalated = {kind: decisions[kind] for kind in THRESHOLDED if kind in decisions}
+        scores = self._store.arrays(self.scores[name])
+        losses = {model: predicted_losses(protocol.task_set, scores, model) for model in MODELS}
+        losses |= {kind: scores[kind] for kind in protocol.networks if kind not in THRESHOLDED}
+        picks = {name: values.argmin(axis=-1) for name, values in losses.items()}
+        # Other code may have rounded a near tie the other way.
+        is_own = self._run.result(self.result)["software"] == self._software
+        (blueprints, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
+        expected = picks if is_own else None
+        job = partial(time_whole, blueprints, encoder, rows, escalated, expected, protocol.timing)
+        return json_bytes(measure_alone(self._cluster, "Timing whole calls", job))
+
+    def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
+        fitted, protocol = self._fitted, self._seal.protocol
+        tasks, routers = protocol.task_set, fitted.routers()
+        if protocol.has_user_models:
+            banks = [bank for bank in self.banks.values() if bank.folder in specs]
+            scored = score_user_models(self._cluster, fitted, banks, self._label)
+            return {k: rows | router_outputs(tasks, routers, rows) for k, rows in scored.items()}
+        models = fitted.dense("pca"), fitted.pairs(), routers, fitted.controls()
+        scorer = partial(Scorer, tasks, *models, actions_only=fitted.actions_only())
+        heavy = protocol.has_transformers
+        return score_banks(self._cluster, scorer, specs, self._weights(), self._label, heavy=heavy)
+
+    def _analyse(self, artifacts: Mapping[str, Artifact]) -> bytes:
+        spread = tracked(partial(fan_out, self._cluster), f"Resampling '{self._seal.audit}'")
+        banks = {name: Bank(folder).manifest for name, folder in self._folders.items()}
+        lineage = {
+            "seal": self._seal.digest,
+            "banks": {
+                name: BankReference.part_of(bank).model_dump() for name, bank in banks.items()
+            },
+            "artifacts": {name: artifact.model_dump() for name, artifact in artifacts.items()},
+            "software": self._software,
+        }
+        return json_bytes(analyse(self._seal, self._fitted, self._ledgers, spread) | lineage)
+
+    @property
+    def _label(self) -> str:
+        return f"Audit '{self._seal.audit}'"
+
+    def _weights(self) -> Weights | None:
+        if len(self._finished) == len(self._folders):
+            return None
+        return self._seal.weights(self._weights_path)
+
+    @cached_property
+    def _ledgers(self) -> dict[str, BankLedger]:
+        scores = {name: self._store.arrays(artifact) for name, artifact in self.scores.items()}
+        return self._seal.ledgers(self._store, scores)

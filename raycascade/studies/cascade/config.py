@@ -1,0 +1,69 @@
+"""A cascade study's settings: a protocol, and the audits that it must face."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from raycascade.devices.hardware import Precision
+from raycascade.encoders.spec import DINOV2
+from raycascade.records import Name, Record, Seed, unless_set
+from raycascade.sims import in_regime
+from raycascade.sims.pusht.loop import PushTLoop
+from raycascade.stats.bootstrap import fewest_draws
+from raycascade.studies.cascade.forms import States
+from raycascade.studies.cascade.gates import Gate
+from raycascade.studies.cascade.protocol import CascadeProtocol, Regime
+
+
+class AuditPlan(Record):
+    banks: dict[Name, States] = Field(min_length=1, max_length=64)
+    """Name and size of each fresh bank. Banks are resampled apart and weighted equally."""
+    regimes: dict[Name, Regime] = Field(default_factory=dict)
+    """For those banks that are not in the world's own."""
+    draws: int = Field(default=20_000, ge=1000, le=200_000)
+    seed: Seed = 0
+    level: float = Field(default=0.95, gt=0.5, lt=1)
+    random_policies: int = Field(default=5000, ge=1, le=1_000_000)
+    gate: Gate = Gate()
+    episodes: Annotated[int, Field(ge=0, le=10_000)] = unless_set(0)
+    """Closed loops, from the first states and goals of the first bank by name."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if strangers := set(self.regimes) - set(self.banks):
+            raise ValueError(f"regimes: there is no bank named '{min(strangers)}'")
+        if self.episodes == 1 or self.episodes > self.banks[min(self.banks)]:
+            raise ValueError("episodes: give two or more, and no more than the bank has states")
+        if self.draws < (least := fewest_draws(self.level, len(self.gate.upper_bound))):
+            raise ValueError(f"this level and gate need {least:,} draws or more")
+        return self
+
+
+class CascadeStudy(CascadeProtocol):
+    kind: Literal["cascade"] = "cascade"
+    encoder: str = DINOV2
+    precision: Precision | None = None
+    time_whole: bool = False
+    """Whether each audit ends by timing the served policies. That is no part of its seal."""
+    audits: dict[Name, AuditPlan] = Field(min_length=1, max_length=16)
+
+    @model_validator(mode="after")
+    def _check_audits(self) -> Self:
+        for name, plan in self.audits.items():
+            for bank, regime in plan.regimes.items():
+                in_regime(self.world, regime, f"audits.{name}.regimes.{bank}")
+            can_loop = (
+                isinstance(self.world, PushTLoop) and not self.has_user_models and not self.tasks
+            )
+            if plan.episodes and not can_loop:
+                raise ValueError(
+                    f"audits.{name}.episodes: these need pusht-loop's own task, and recipes"
+                )
+            rivals = [each for _, each in plan.gate if isinstance(each, tuple)]
+            if self.has_user_models and any("image_control" in each for each in rivals):
+                raise ValueError(f"audits.{name}.gate: live models have no image_control")
+        return self
+
+    @property
+    def protocol(self) -> CascadeProtocol:
+        return CascadeProtocol.part_of(self)

@@ -1,0 +1,1 @@
+"""The packaged models that a cascade study trains."""

@@ -1,0 +1,1 @@
+"""What a cascade study's report says and shows."""

@@ -1,0 +1,1 @@
+"""A sealed cascade, answering queries."""

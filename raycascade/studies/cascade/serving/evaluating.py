@@ -1,0 +1,91 @@
+"""A sealed run's policy as a model, so that runs can be compared on one bank."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from raycascade.arrays import Arrays, take
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import from_parquet
+from raycascade.errors import RaycascadeError
+from raycascade.evaluation.outputs import ModelOutputs, StoredModel
+from raycascade.models.contract import model_fields
+from raycascade.models.loaded import COSTS
+from raycascade.models.trial import TIMED_STATES
+from raycascade.records import differences
+from raycascade.runs.history import RUN_NAME
+from raycascade.seeds import counted, overlap
+from raycascade.sims import in_regime
+from raycascade.sims.contract import Tasks
+from raycascade.sims.world import regime_of
+from raycascade.storage.files import locate
+from raycascade.studies.cascade.run import CascadeRun
+from raycascade.studies.cascade.seal import CascadeSeal
+from raycascade.studies.cascade.serving.cascade import ServedCascade
+from raycascade.studies.cascade.serving.loading import inputs_of, open_cascade
+
+
+class SealedPolicy(StoredModel):
+    policy: str = "recommended"
+    pair: int | None = None
+
+    @classmethod
+    def of(cls, text: str, settings: dict[str, Any]) -> "SealedPolicy | None":
+        """None, if `text` does not name a run's folder."""
+        place, fields = model_fields(text)
+        if ":" in place.replace("://", "") or not ((folder := locate(place)) / RUN_NAME).is_file():
+            return None
+        return cls.parse(
+            {"label": folder.resolve().name, "place": place} | fields | settings, place
+        )
+
+    def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs:
+        run = CascadeRun(locate(self.place))
+        seal = run.served_seal()
+        protocol, world = seal.protocol, bank.manifest.world
+        self._require_fair(seal, bank, tasks)
+        cascade = open_cascade(
+            ServedCascade, run.store, seal, world, policy=self.policy, pair=self.pair
+        )
+
+        def outputs(index: int) -> Arrays:
+            given = inputs_of(cascade, from_parquet(bank.shard_bytes(index)))
+            return {COSTS: 1 - np.eye(world.candidate_count)[cascade.picks_for_every_task(**given)]}
+
+        pair = protocol.pairs[protocol.pair_index(self.pair)]
+        facts = {
+            "latency_ms": _latency_ms(cascade, bank.head(TIMED_STATES)),
+            "device": "cpu",
+            "source": self.place,
+            "arguments": {"policy": cascade.policy, "pair": pair},
+            "seal_sha256": seal.digest,
+        }
+        return ModelOutputs(self.label, self.method, outputs, facts)
+
+    def _require_fair(self, seal: CascadeSeal, bank: Bank, tasks: Tasks) -> None:
+        """The bank must be of the sealed kind, and new to the run."""
+        manifest, own = bank.manifest, seal.protocol.world
+        world = in_regime(own, regime_of(manifest.world) if manifest.world.name == own.name else {})
+        sealed = {"world": world, "encoder": seal.encoder, "tasks": seal.tasks_digest}
+        theirs = manifest.world.with_rules_of(world)
+        present = {"world": theirs, "encoder": manifest.encoder, "tasks": tasks.identity}
+        for name, _, _ in differences(sealed, present):
+            raise RaycascadeError(
+                f"{self.place} was sealed with other {name} than this evaluation's."
+            )
+        for name, used in seal.development_banks.items():
+            if overlap(used.seed_range, counted(manifest.first_seed, manifest.states)):
+                raise RaycascadeError(
+                    f"{bank.folder} shares seeds with {self.place}'s {name} bank."
+                )
+
+
+def _latency_ms(cascade: ServedCascade, rows: Arrays) -> float:
+    from raycascade.studies.cascade.routing.stopwatch import milliseconds  # It imports torch.
+
+    given, tasks = inputs_of(cascade, rows), len(cascade.tasks)
+    decide: Any = cascade.decide
+    calls = [partial(decide, row % tasks, **take(given, row)) for row in range(len(rows["seed"]))]
+    milliseconds(calls, len(calls))
+    return float(milliseconds(calls, len(calls)).mean())

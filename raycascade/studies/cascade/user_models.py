@@ -1,0 +1,116 @@
+"""The user's own models as Medium and Full: sealed by their hashes and by their answers."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+
+import numpy as np
+
+from raycascade.arrays import Arrays, concatenate, without_prefix
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import PHYSICAL_COLUMNS
+from raycascade.engine.cluster import Cluster
+from raycascade.engine.model_actors import ModelActors
+from raycascade.errors import RaycascadeError
+from raycascade.models.loaded import COSTS
+from raycascade.models.trial import disagreement
+from raycascade.progress import track
+from raycascade.storage.files import Location
+from raycascade.studies.cascade.artifacts import CascadeArtifacts
+from raycascade.studies.cascade.protocol import CascadeProtocol
+from raycascade.studies.cascade.routing.routers import costs_key
+from raycascade.studies.cascade.routing.scoring import MODELS, derived_columns
+
+
+def actors_for(
+    cluster: Cluster, protocol: CascadeProtocol, model: str, pair: int, trial: Arrays
+) -> ModelActors:
+    world = protocol.development_banks["router"][0].world
+    return ModelActors(cluster, protocol.user_models(model)[pair], protocol.task_set, world, trial)
+
+
+def require_recorded(actors: ModelActors, fitted: CascadeArtifacts, name: str) -> None:
+    recorded = json.loads(fitted.store.read(fitted.artifacts[name]))
+    changed = [key for key, value in actors.profile.hashes.items() if value != recorded[key]]
+    if changed or not actors.profile.agrees_with(fitted.arrays(f"trial-{name}")["outputs"]):
+        what = " and ".join(key.removesuffix("_sha256") for key in changed) or "answers"
+        raise _not_recorded(name, what)
+
+
+def _not_recorded(name: str, what: str) -> RaycascadeError:
+    return RaycascadeError(
+        f"The model {name} is not the one that this run recorded: it differs in its {what}. "
+        "Restore it and the files that it reads, or run the study in a new folder."
+    )
+
+
+@contextmanager
+def recorded_actors(
+    cluster: Cluster, fitted: CascadeArtifacts, model: str, pair: int
+) -> Iterator[ModelActors]:
+    name = f"{model}-{fitted.protocol.pairs[pair]}"
+    trial = without_prefix("rows.", fitted.arrays(f"trial-{name}"))
+    with actors_for(cluster, fitted.protocol, model, pair, trial) as actors:
+        require_recorded(actors, fitted, name)
+        yield actors
+
+
+def _outputs(
+    actors: ModelActors, banks: Sequence[Bank], advance: Callable[[int], None]
+) -> dict[Location, Arrays]:
+    shards = (
+        ((bank.folder, index), bank.manifest.world, rows)
+        for bank in banks
+        for index, rows in enumerate(bank.shards())
+    )
+    made = dict(actors.outputs(shards, sum(bank.manifest.states for bank in banks), advance))
+    return {
+        bank.folder: concatenate(made[bank.folder, i] for i in range(bank.manifest.shard_count))
+        for bank in banks
+    }
+
+
+def _column(model: str, kind: str) -> str:
+    return costs_key(model) if kind == COSTS else model
+
+
+def require_recorded_answers(
+    cluster: Cluster, fitted: CascadeArtifacts, use: str, banks: Sequence[Bank]
+) -> None:
+    """On every state of these banks, since a change may show in a few only."""
+    stored, pairs = fitted.arrays(f"predictions-{use}"), fitted.protocol.pairs
+    total = len(MODELS) * len(pairs) * len(stored["seed"])
+    with track(f"Checking the models on {use} states", total, "predictions") as advance:
+        for model, (pair, seed) in product(MODELS, enumerate(pairs)):
+            with recorded_actors(cluster, fitted, model, pair) as actors:
+                kind, tolerance = actors.profile.kind, actors.profile.tolerance
+                answers = concatenate(_outputs(actors, banks, advance).values())[kind]
+            row = disagreement(stored[_column(model, kind)][:, pair], answers, kind, tolerance)
+            if row is not None:
+                raise _not_recorded(f"{model}-{seed}", f"answer on seed {stored['seed'][row]}")
+
+
+def score_user_models(
+    cluster: Cluster, fitted: CascadeArtifacts, banks: Sequence[Bank], label: str
+) -> dict[Location, Arrays]:
+    """Each bank's rows, with what every checkpoint says of them."""
+    pairs, states = range(len(fitted.protocol.pairs)), sum(bank.manifest.states for bank in banks)
+    scores = {bank.folder: bank.read(PHYSICAL_COLUMNS) for bank in banks}
+
+    def said(model: str, pair: int) -> dict[Location, Arrays]:
+        with recorded_actors(cluster, fitted, model, pair) as actors:
+            return _outputs(actors, banks, advance)
+
+    with track(label, len(MODELS) * len(pairs) * states, "predictions") as advance:
+        for model in MODELS:
+            by_pair = [said(model, pair) for pair in pairs]
+            for folder, rows in scores.items():
+                kind, *others = {kind for each in by_pair for kind in each[folder]}
+                if others:
+                    raise RaycascadeError(f"Some checkpoints of {model} predict, and others score.")
+                outputs = np.stack([each[folder][kind] for each in by_pair], axis=1)
+                rows[_column(model, kind)] = outputs
+    for bank in banks:
+        scores[bank.folder] |= derived_columns(bank.manifest.world, scores[bank.folder])
+    return scores

@@ -1,0 +1,1 @@
+"""What steers the paddle: the contract, the references and users' controllers."""

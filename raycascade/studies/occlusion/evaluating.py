@@ -1,0 +1,97 @@
+"""Controllers beside the references, on identical starts in the paddle world."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from raycascade.arrays import Arrays
+from raycascade.errors import RaycascadeError
+from raycascade.progress import track
+from raycascade.sims.occlusion.geometry import Band
+from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
+from raycascade.studies.occlusion.agents import Agents, play_on
+from raycascade.studies.occlusion.analysis import (
+    comparisons,
+    memoryless_choice,
+    pools_of,
+)
+from raycascade.studies.occlusion.config import OcclusionProtocol
+from raycascade.studies.occlusion.controllers.contract import Controller, MakeController, play_all
+from raycascade.studies.occlusion.controllers.references import PRIVILEGED, REFERENCES, RULES
+from raycascade.studies.occlusion.scores import DRAWS, LEVEL, Result, Scores
+from raycascade.studies.occlusion.seal import OcclusionRun
+from raycascade.studies.occlusion.visits import strongest
+
+if TYPE_CHECKING:
+    from raycascade.engine.cluster import Cluster
+
+OnRay = tuple[OcclusionRun, "Cluster"]
+
+
+def _play_here(
+    policies: Mapping[str, MakeController], band: Band, seeds: range
+) -> dict[str, Arrays]:
+    played = {}
+    with track("Playing", len(policies) * len(seeds), "episodes") as advance:
+        for name, make in policies.items():
+            played[name] = play_all(make, band, seeds)
+            advance(len(seeds))
+    return played
+
+
+def _rival(band: Band, learned: Mapping[str, MakeController], run: OnRay | None) -> str:
+    """Of the rules and a run's memoryless controllers, on development episodes."""
+    seeds = OcclusionProtocol().used_seeds["development"]
+    played = _play_here(RULES, band, seeds)
+    if run and learned:
+        played |= play_on(run[1], learned, band, seeds, "Memoryless controllers")
+    return strongest(played, band)[0]
+
+
+def _always(controller: Controller) -> MakeController:
+    return lambda *_: controller
+
+
+def evaluate_controllers(
+    own: Mapping[str, Controller],
+    band: Band,
+    seeds: range,
+    run: OnRay | None,
+) -> Result:
+    """A run's controllers play on its cluster, and all others in this process."""
+    trained: dict[str, MakeController] = {}
+    claimants, rival, facts = [name for name in own if not own[name].privileged], None, {}
+    if run:
+        seal = run[0].served_seal()
+        seal.require_intact(store := run[0].store)
+        seal.require_unused(seeds)
+        protocol, agents = seal.protocol, Agents(store, seal.artifacts, seal.protocol)
+        trained = {label: agents.policy(label) for label in protocol.trained}
+        claimants = protocol.claimants + claimants
+        if band == protocol.band:
+            rival = memoryless_choice(seal, store)["strongest"]
+        facts = {"seal": seal.digest, "controllers": protocol.described_controllers}
+    if taken := own.keys() & {*REFERENCES, *RULES, *trained, *facts.get("controllers", ())}:
+        raise RaycascadeError(f"The name '{min(taken)}' is taken. Give yours a label=NAME.")
+    played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
+    if claimants and not rival:
+        rival = _rival(band, {k: v for k, v in trained.items() if k not in claimants}, run)
+
+    policies = REFERENCES | ({rival: RULES[rival]} if rival in RULES else {})
+    played = _play_here(policies, band, seeds) | played
+    pools: Any = {}
+    if run:
+        played |= play_on(run[1], trained, band, seeds, "The run's controllers")
+        pools = pools_of(protocol, played)
+    scores = Scores(played, band, pools)
+    return {
+        "episodes": len(seeds),
+        "first_seed": seeds.start,
+        "band": list(band),
+        METHOD_KEY: ADAPTIVE,
+        "draws": DRAWS,
+        "level": LEVEL,
+        "policies": scores.policies([*PRIVILEGED, *(n for n in own if own[n].privileged)]),
+        "strongest_memoryless": rival,
+        "comparisons": comparisons(scores, claimants, rival) if rival else {},
+        **facts,
+    }

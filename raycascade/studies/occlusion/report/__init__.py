@@ -1,0 +1,1 @@
+"""What an occlusion study's report says and shows."""

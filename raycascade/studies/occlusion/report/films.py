@@ -1,0 +1,92 @@
+"""Real episodes, dreams and reconstructions, as pictures."""
+
+import io
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from raycascade.arrays import Arrays, Images, take
+from raycascade.report.figures import as_gif
+from raycascade.seeds import as_array
+from raycascade.sims.occlusion.geometry import Band
+from raycascade.sims.occlusion.render import render
+from raycascade.studies.occlusion.agents import AUTOENCODER, Agents
+from raycascade.studies.occlusion.analysis import REALITY
+from raycascade.studies.occlusion.controllers.contract import states_of
+from raycascade.studies.occlusion.dreams import WARM_FRAMES, real_runs, shown_runs
+from raycascade.studies.occlusion.seal import OcclusionSeal
+from raycascade.studies.occlusion.visits import visits
+
+ZOOM, CAPTION, GAP, COLUMNS, EVERY, FRAME_MS = 2, 16, 4, 7, 2, 70
+_SHOWN_FRAMES = 12
+
+
+def _film(clips: Mapping[str, Images]) -> bytes:
+    """The clips side by side, each under its name."""
+    side = ZOOM * next(iter(clips.values())).shape[1]
+    rows, columns = -(-len(clips) // COLUMNS), min(len(clips), COLUMNS)
+    cells = [divmod(index, COLUMNS) for index in range(len(clips))]
+    corners = [(column * (side + GAP), row * (side + CAPTION) + CAPTION) for row, column in cells]
+    empty = Image.new("RGB", (columns * (side + GAP), rows * (side + CAPTION)), "white")
+    for name, (left, top) in zip(clips, corners, strict=True):
+        ImageDraw.Draw(empty).text((left + 2, top - CAPTION + 1), name, "black", font_size=11)
+
+    def frame(step: int) -> Image.Image:
+        image = empty.copy()
+        for clip, corner in zip(clips.values(), corners, strict=True):
+            image.paste(
+                Image.fromarray(clip[step]).resize((side, side), Image.Resampling.NEAREST), corner
+            )
+        return image
+
+    return as_gif(
+        [frame(step) for step in range(0, min(map(len, clips.values())), EVERY)], FRAME_MS
+    )
+
+
+def real_films(
+    played: Mapping[str, Arrays], judged: str, band: Band, seeds: range
+) -> Iterator[tuple[str, bytes]]:
+    """The first episode, and those with the judged controller's longest catch and shortest miss."""
+    chosen, found = {"Typical: the first episode": 0}, visits(played[judged], band)
+    is_caught = found["interceptions"] > 0
+    for what, among, sign in ("longest catch", is_caught, 1), ("shortest miss", ~is_caught, -1):
+        if (among := among & ~np.isnan(found["move"])).any():
+            episode = found["episode"][among][(sign * found["move"][among]).argmax()]
+            chosen[f"Selected: it has the {what} of {judged}"] = int(episode)
+    for caption, episode in chosen.items():
+        clips = {n: render(states_of(take(each, [episode]))[0], band) for n, each in played.items()}
+        yield f"{caption}. Seed {seeds[episode]}.", _film(clips)
+
+
+def dream_films(
+    seal: OcclusionSeal, agents: Agents, watched: Mapping[str, Arrays]
+) -> Iterator[tuple[str, bytes]]:
+    band, seeds, dreamers = seal.protocol.band, seal.dream_seeds, seal.protocol.dreamers
+    runs, made = real_runs(band, as_array(seeds)), cache(lambda *key: agents.dreamer(*key)())
+    captions = "Typical: the first dream", "Selected: the first with a hidden start"
+    for index, (caption, run) in enumerate(zip(captions, shown_runs(runs, band), strict=False)):
+        clips = {REALITY: render(states_of(take(runs, [run]))[0, WARM_FRAMES:], band)}
+        for label, (model, _, seed) in dreamers.items():
+            clips[label] = made(model, seed).pictures(watched[label]["codes"][index])
+        yield f"{caption}. Seed {seeds[run]}; all take the same actions.", _film(clips)
+
+
+def reconstructions(seal: OcclusionSeal, agents: Agents) -> bytes:
+    """For each band, evenly spaced frames of the first held-out episode above V's copies."""
+    from raycascade.studies.occlusion.published.autoencoder import Autoencoder
+
+    network, strips = Autoencoder.from_arrays(agents.arrays(AUTOENCODER)), []
+    for split in ("val_mix", "short", "long"):
+        states = states_of(take(agents.arrays(f"data-{split}"), [0]))[0]
+        chosen = np.linspace(0, len(states) - 1, _SHOWN_FRAMES).astype(int)
+        frames = render(states[chosen], seal.protocol.splits[split].band)
+        for row in frames, network.pictures(network.posteriors(frames)[:, 0]):
+            strips.append(
+                np.hstack(list(np.pad(row, [(0, 0), (0, 2), (0, 2), (0, 0)], constant_values=255)))
+            )
+    data = io.BytesIO()
+    Image.fromarray(np.vstack(strips)).save(data, "PNG")
+    return data.getvalue()

@@ -1,0 +1,1 @@
+"""What every training shares: its loop, small networks and linear maps."""

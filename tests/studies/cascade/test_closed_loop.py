@@ -1,0 +1,152 @@
+"""Closed loops, from one episode to the report."""
+
+import base64
+import io
+import re
+
+import numpy as np
+import pytest
+from gym_pusht.envs import PushTEnv
+from PIL import Image
+
+import raycascade
+from raycascade.sims.pusht.loop import has_arrived, pose_errors
+from raycascade.sims.pusht.pose import Paths, poses
+from raycascade.sims.requests import make_world
+from raycascade.sims.scenario import draw
+from raycascade.studies.cascade.loop.playing import play
+from raycascade.studies.cascade.run import CascadeRun
+from tests.support import invoke, read, refusal, run_command
+
+WORLD, _ = make_world("pusht-loop", {}, "a test")
+STUDY = """
+world = "pusht-loop"
+pairs = [1]
+latent_size = 4
+encoder = "resnet18.a1_in1k"
+banks = { training = 30, physics = 60, router = 20, validation = 12 }
+medium = { kind = "pose", view = "pixels", hidden = [8], epochs = 1 }
+full = { kind = "pose", hidden = [16], epochs = 2 }
+router = { hidden = [8], epochs = 3 }
+timing = { warmups = 2, rounds = 2, repeats = 10, queries = 5 }
+audits.main = { banks = { only = 5 }, episodes = 3, draws = 1000, random_policies = 10 }
+"""
+
+
+def rows_of(seeds):
+    return draw(WORLD, WORLD.simulator(), {"seed": np.array(seeds)})
+
+
+@pytest.fixture(scope="module")
+def looped(tmp_path_factory):
+    home = tmp_path_factory.mktemp("loop")
+    (home / "study.toml").write_text(STUDY)
+    run_command("run", home / "study.toml", "--out", home / "run")
+    return CascadeRun(home / "run")
+
+
+def test_an_episode_is_gym_pusht_s():
+    (_, row), taken = rows_of([3]), []
+
+    def first(starts, query):
+        taken.append(query["actions"][0, 0])
+        return 0, False, 0
+
+    states, env = play(WORLD, row, first, 6)["states"], PushTEnv()
+    env.reset(seed=3)
+    for state, targets in zip(states, [row["history"][0], *taken], strict=True):
+        for target in targets.repeat(WORLD.hold, axis=0):
+            *_, info = env.step(target)
+        assert state.tolist() == [*info["pos_agent"], *info["block_pose"]]
+
+
+def test_the_success_rule_and_no_goal_is_met_at_the_start():
+    goal = np.array([0, 0, 100, 100, 3.1])
+    offsets = [(12, 16, 0), (12, 17, 0), (0, 0, 0.34 - 2 * np.pi), (0, 0, 0.36)]
+    arrived = has_arrived(goal + np.c_[np.full((4, 2), 99), offsets], goal)
+    assert arrived.tolist() == [True, False, True, False]
+    _, rows = rows_of(range(100))
+    pixels, degrees = pose_errors(rows["state"], rows["goal"])
+    assert 60 <= pixels.min() < pixels.max() <= 110
+    assert 50 < degrees.max() <= 60
+
+
+def test_a_pose_model_s_targets_lead_back_to_the_consequences():
+    starts, rows = rows_of(range(5))
+    true = WORLD.consequences(starts.states, WORLD.simulator().rollout(starts, rows["actions"]))
+    known, inputs = poses(starts.states), WORLD.action_inputs(starts.states, rows["actions"])
+    back = Paths().consequences(known.astype(np.float32), inputs, Paths().targets(known, true))
+    assert back[..., :3] == pytest.approx(true[..., :3], abs=1e-5)
+    assert abs(back[..., 3:] - true[..., 3:]).max() < 0.04
+
+
+def test_every_policy_plays_the_audit_s_starts_and_goals(looped):
+    seal = looped.served_seal()
+    episodes, audit = (
+        looped.episodes(looped.record.audits[0]),
+        read(looped.folder / "report.json")["audits"],
+    )
+    bank = raycascade.Bank(looped.folder / "audits" / seal.label / "banks" / "only")
+    rows, loop = bank.head(3), audit["main"]["closed_loop"]
+    assert np.array_equal(episodes["goal"], rows["goal"])
+    for policy, result in loop["policies"].items():
+        states = episodes[f"{policy}.states"]
+        assert np.array_equal(states[:, 0], rows["state"])
+        error = np.linalg.norm(states[:, -1, 2:4] - rows["goal"][:, 2:4], axis=1)
+        assert result["error_px"]["estimate"] == pytest.approx(error.mean())
+        # An episode stops at its first arrival, and only then.
+        under_way = ~has_arrived(states[:, :-1], rows["goal"][:, None])
+        assert np.array_equal(episodes[f"{policy}.picks"] >= 0, under_way)
+    success = {policy: each["success"]["estimate"] for policy, each in loop["policies"].items()}
+    assert list(success) == ["medium", "full", "router", "oracle", "random"]
+    assert success["oracle"] > success["random"]
+    gap = loop["comparisons"]["oracle"]["success"]["estimate"]
+    assert gap == pytest.approx(success["router"] - success["oracle"])
+    assert (loop["pilot"]["episodes"], loop["episodes"]) == (12, 3)
+    for rate in (each["success"] for each in loop["policies"].values()):
+        assert rate["high"] - rate["low"] > 0.7  # Three episodes say little.
+    assert invoke("replay", looped.folder).exit_code == 0
+
+
+def test_the_served_cascade_needs_no_centre_and_decides_as_audited(looped):
+    (scores,) = looped.scores(looped.current_audits()["main"]).values()
+    bank = raycascade.Bank(next(looped.folder.glob("audits/*/banks/only")))
+    given = {"pusher": scores["state"][:, :2], "goal": scores["goal"][:, 2:]}
+    cascade = raycascade.Cascade.load(looped.folder, policy="medium")
+    served = cascade.decide(0, frame=bank.query().frames(), actions=scores["actions"], **given)
+    losses = WORLD.tasks().at(scores).losses(scores["medium"][:, 0])
+    assert np.array_equal(served.candidate, losses[:, 0].argmin(axis=1))
+    with pytest.raises(raycascade.RaycascadeError, match="Give the block's goal"):
+        cascade.decide(
+            0, frame=bank.query().frames(), actions=scores["actions"], pusher=given["pusher"]
+        )
+
+
+def test_the_page_has_labelled_animations(looped):
+    page = (looped.folder / "report.html").read_text()
+    gifs = re.findall(r'data:image/gif;base64,([^"]+)"[^>]*>\s*<figcaption><b>(\w+)', page)
+    assert [label for _, label in gifs] == ["Typical", "Selected", "Selected"]
+    assert Image.open(io.BytesIO(base64.b64decode(gifs[0][0]))).n_frames > 10
+
+
+def test_goals_that_the_oracle_cannot_reach_are_not_sealed(tmp_path):
+    timid = 'world = { name = "pusht-loop", candidates = "random,count=2,scale=2" }'
+    (tmp_path / "s.toml").write_text(STUDY.replace('world = "pusht-loop"', timid))
+    assert "the oracle succeeds 0%" in refusal(
+        "run", tmp_path / "s.toml", "--out", tmp_path / "run"
+    )
+    assert CascadeRun(tmp_path / "run").record.seals == ()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("episodes = 3", "episodes = 6", "no more than the bank has states"),
+        ('"pusht-loop"', '"pusht"', "need pusht-loop's own task"),
+        ('"pusht-loop"', '"pusht-contact"', "a pose model needs"),
+        ('kind = "pose", hidden = [16]', 'kind = "posy"', "a kind is direct or pose"),
+    ],
+)
+def test_bad_studies(tmp_path, old, new, message):
+    (tmp_path / "s.toml").write_text(STUDY.replace(old, new))
+    assert message in refusal("run", tmp_path / "s.toml", "--plan")

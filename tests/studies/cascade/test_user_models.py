@@ -1,0 +1,164 @@
+"""Studies with the user's own models, worlds and tasks."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import raycascade
+from raycascade.api.jobs import prepare_job
+from raycascade.sims.pusht.world import PushT
+from raycascade.studies.cascade.routing.features import general_features
+from raycascade.studies.cascade.run import CascadeRun
+from raycascade.usercode import reference
+from tests import examples as examples
+from tests.support import TINY_STUDY, invoke, read, refusal
+
+MODELS = '''
+import numpy as np
+from examples import Glider, Scoring
+
+class Patchy(Scoring):
+    """Wrong wherever the goal is to the right."""
+
+    def score(self, query, tasks):
+        return super().score(query, tasks) * np.where(tasks.goal[:, :1, None] > 0, -1, 1)
+
+def load(file):
+    return Glider(np.load(file))
+'''
+STUDY = """
+world = { name = "examples.py:Restoring", candidates = "random,count=9,length=3" }
+medium = "models.py:Patchy"
+full = { model = "models.py:load", file = "drag.npy" }
+price = 0
+banks = { router = 300, validation = 100 }
+router = { hidden = [16], epochs = 40, batch_size = 64, learning_rate = 0.01 }
+timing = { warmups = 5, rounds = 2, repeats = 20, queries = 10 }
+tasks = [{ name = "there", target = "goal" }, { loss = "examples.py:speed,wanted=0.1" }]
+
+[audits.main]
+banks = { only = 150 }
+draws = 1000
+random_policies = 100
+gate = { upper_bound = ["medium", "random"] }
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_ray(_own_settings):
+    with raycascade.session(workers=2):
+        yield
+
+
+def project(folder):
+    shutil.copy(examples.__file__, folder)
+    (folder / "models.py").write_text(MODELS)
+    (folder / "study.toml").write_text(STUDY)
+    np.save(folder / "drag.npy", 0.9)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = project(tmp_path_factory.mktemp("live"))
+    done = invoke("run", folder / "study.toml", "--out", folder / "run")
+    assert done.exit_code == 0, done.output
+    return folder
+
+
+def test_the_router_learns_where_medium_is_wrong_and_the_run_replays(home):
+    audit = read(home / "run" / "report.json")["audits"]["main"]
+    policies = audit["policies"]
+    assert audit["gate"]["passed"]
+    assert set(policies) == {
+        "medium",
+        "full",
+        "router",
+        "task_only",
+        "margin",
+        "random",
+        "clairvoyant",
+    }
+    assert policies["full"]["regret"] == 0
+    assert policies["router"]["regret"] < 0.1 * policies["medium"]["regret"]
+    assert 0.3 < policies["router"]["escalation"] < 0.9
+    assert set(audit["comparisons"]["medium"]["groups"]) == {"there", "speed"}
+    assert invoke("replay", home / "run").exit_code == 0
+    assert "Fixed Medium" in (home / "run" / "report.html").read_text()
+
+
+def test_a_model_in_another_unit_is_refused_before_the_seal(tmp_path):
+    in_centimetres = """
+class Centimetres(Glider):
+    def predict(self, query):
+        return 100 * super().predict(query)
+"""
+    (project(tmp_path) / "models.py").write_text(MODELS + in_centimetres)
+    (tmp_path / "study.toml").write_text(STUDY.replace("Patchy", "Centimetres"))
+    message = refusal("run", tmp_path / "study.toml", "--out", tmp_path / "run")
+    assert "'medium-0' predicts in the wrong unit" in message
+    assert not CascadeRun(tmp_path / "run").record.seals
+
+
+def test_an_audit_refuses_other_weights_and_a_run_reseals_for_them(home, tmp_path, monkeypatch):
+    moved = shutil.copytree(home, tmp_path / "moved")
+    monkeypatch.setattr(reference, "_sources", {})
+    monkeypatch.chdir(moved)
+    assert invoke("stage", "seal", "study.toml", "--out", "run").exit_code == 0
+    assert len(CascadeRun(moved / "run").record.seals) == 1
+    shutil.rmtree(moved / "run" / "audits")
+    np.save("drag.npy", 0.8)
+    assert "full-0 is not the one that this run recorded: it differs in its weights" in refusal(
+        "audit", "run"
+    )
+    assert invoke("stage", "seal", "study.toml", "--out", "run").exit_code == 0
+    assert len(CascadeRun(moved / "run").record.seals) == 2
+
+
+def test_the_paper_s_predictors_on_other_candidates_and_goals(tmp_path):
+    world = 'world = { name = "pusht-contact", candidates = "random,count=2,length=5" }\n'
+    settings = TINY_STUDY.partition("[audits.second]")[0].replace("[1, 2]", "[1]")
+    (tmp_path / "s.toml").write_text(f'encoder = "resnet18.a1_in1k"\n{world}{settings}')
+    assert "2 tasks" in invoke("run", tmp_path / "s.toml", "--plan").stdout
+    assert invoke("run", tmp_path / "s.toml", "--out", tmp_path / "run").exit_code == 0
+    audit = read(tmp_path / "run" / "report.json")["audits"]["first"]
+    assert {"image_control", "rescored_medium"} & set(audit["policies"]) == {"image_control"}
+    assert invoke("replay", tmp_path / "run").exit_code == 0
+
+
+def test_the_general_input_ignores_the_order_and_count_of_candidates():
+    tasks, medium = PushT().tasks(), np.random.default_rng(0).normal(size=(3, 256, 3))
+
+    def features(consequences):
+        return general_features(tasks.losses(consequences), consequences.copy())
+
+    assert features(medium[:, ::-1]) == pytest.approx(features(medium))
+    assert features(medium[:, :2]).shape == features(medium).shape
+    assert np.isfinite(features(0 * medium)).all()
+
+
+def test_a_job_carries_the_study_s_code_and_files(tmp_path):
+    (staging := tmp_path / "staging").mkdir()
+    prepare_job(str(project(tmp_path) / "study.toml"), {}, staging)
+    names = {"study.toml", "examples.py", "models.py", "drag.npy"}
+    assert {path.name for path in staging.iterdir()} == names
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('medium = "models.py:Patchy"', "", "both be recipes"),
+        ("price = 0", "pairs = [1, 2]", "one model for each of the pairs"),
+        ("price = 0", 'router_input = "paper"', "need the general one"),
+        ('"random"]', '"image_control"]', "live models have no image_control"),
+        ("length=3", 'length=3", starts = "s.npz', "an audit needs fresh starts"),
+        ('target = "goal"', "target = [1]", "has 1 numbers in 'target'"),
+        ('name = "there"', 'name = "speed"', "Two tasks are named 'speed'"),
+        ("models.py:Patchy", "nowhere.py:Patchy", "There is no file"),
+    ],
+)
+def test_bad_study_files(tmp_path, old, new, message):
+    np.savez(project(tmp_path) / "s.npz", seeds=[1, 2])
+    (tmp_path / "study.toml").write_text(STUDY.replace(old, new))
+    assert message in refusal("run", tmp_path / "study.toml", "--plan")
