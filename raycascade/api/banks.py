@@ -16,10 +16,9 @@ from raycascade.evaluation.expert_form import expert_warnings
 from raycascade.progress import say
 from raycascade.sims.contract import Tasks
 from raycascade.sims.frames import Filter
-from raycascade.sims.requests import make_world
+from raycascade.sims.requests import is_encoded_by_default, make_world
 from raycascade.sims.task_requests import load_tasks
 from raycascade.sims.tasks import tasks_for
-from raycascade.specs import split_spec
 from raycascade.usercode.reference import trust
 from raycascade.usercode.source import read_code_anew
 
@@ -161,9 +160,7 @@ def build_bank(
             f"The file of starts has {rows:,} rows, too few for {states:,} states."
         )
     if encode is None:
-        # Other worlds are for models that bring their own encoder.
-        is_papers = isinstance(env, str) and split_spec(env)[0] in ("pusht", "bullet")
-        encode = "current" if is_papers or encoder else "none"
+        encode = "current" if encoder or is_encoded_by_default(env) else "none"
     if encoder and encode == "none":
         raise RaycascadeError(f"The encoder {encoder} would have nothing to encode.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from raycascade.api.sessions import Place, location
-from raycascade.sims import in_regime
+from raycascade.sims.world import in_regime
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.serving.cascade import ServedCascade
 from raycascade.studies.cascade.serving.loading import open_cascade

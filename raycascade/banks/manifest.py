@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from raycascade.arrays import IntArray
 from raycascade.encoders.spec import EncoderSpec
 from raycascade.records import Document, Name, Record, Sha256, unless_set
-from raycascade.sims import AnyWorld
+from raycascade.sims.catalogue import AnyWorld
 
 Encode = Literal["none", "current", "all"]
 

@@ -21,7 +21,7 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.reproduction import require_reproduced
 from raycascade.engine.streaming import build_shards, can_score_while_building, score_shards
 from raycascade.progress import track
-from raycascade.sims import AnyWorld
+from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.checker import require_exact
 from raycascade.sims.requests import continuing
 from raycascade.sims.world import World, simulator_of

@@ -14,14 +14,13 @@ from raycascade.models.contract import model_fields
 from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
 from raycascade.records import arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks
-from raycascade.sims.custom.world import LATER_RULES
 from raycascade.storage.files import Location, children, locate
 from raycascade.storage.npz import read_npz
 
 
 def queries_digest(manifest: Manifest, tasks: Tasks) -> str:
     """Of the starts, candidates and goals, by way of the outcome digest; then of the tasks."""
-    world = manifest.world.model_dump(mode="json", exclude={"environment", *LATER_RULES})
+    world = manifest.world.model_dump(mode="json", exclude=set(manifest.world.simulator_fields))
     return f"{digest(manifest.outcome_digest, world)[:32]}-{tasks.identity[:16]}"
 
 

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,25 +19,37 @@ class EpisodeOver(RaycascadeError):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Checkpointed start states. Any simulator of the same world can reset to them."""
+    """A batch of episodes at one moment. Any simulator of their world can branch from it exactly.
+
+    It is plain arrays: each episode's beginning, and the actions since. A simulator may keep its
+    library's own memory of that moment, and then need not replay those actions.
+    """
 
     states: FloatArray
     """(states, state_dim), as stored in a bank."""
     checkpoints: FloatArray | IntArray
     """(states, ...): whatever restores each episode's beginning exactly."""
-    history: FloatArray | None = None
-    """(states, steps, action_dim): the actions that lead from there to the start."""
+    played: tuple[FloatArray, ...] = ()
+    """Each (states, length, action_dim) that has been played since then."""
     ended: BoolArray | None = None
     """(states,): whether the episode is over by then. None if this world's have no end."""
+
+    @cached_property
+    def history(self) -> FloatArray | None:
+        """(states, steps, action_dim): all that has been played, if anything has."""
+        return np.concatenate(self.played, axis=1) if self.played else None
 
     @property
     def ended_rows(self) -> IntArray:
         return np.flatnonzero([] if self.ended is None else self.ended)
 
-    def part(self, rows: IntArray | list[int]) -> "Snapshot":
-        history = None if self.history is None else self.history[rows]
+    def history_of(self, row: int, action_size: int) -> FloatArray:
+        return np.empty((0, action_size)) if self.history is None else self.history[row]
+
+    def part(self, rows: IntArray | BoolArray | list[int] | slice) -> "Snapshot":
+        played = () if self.history is None else (self.history[rows],)
         ended = None if self.ended is None else self.ended[rows]
-        return Snapshot(self.states[rows], self.checkpoints[rows], history, ended)
+        return Snapshot(self.states[rows], self.checkpoints[rows], played, ended)
 
     def whole(self, actions: FloatArray) -> FloatArray:
         """Each candidate with the history before it."""
@@ -43,6 +57,27 @@ class Snapshot:
             return actions
         before = np.repeat(self.history[:, None], actions.shape[1], axis=1)
         return np.concatenate([before, actions], axis=2)
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where one episode stands."""
+
+    checkpoint: FloatArray | IntArray
+    history: FloatArray
+
+    def copy(self) -> "Position":
+        """To keep, since a caller may change its arrays."""
+        return Position(self.checkpoint.copy(), self.history.copy())
+
+    def actions_to(self, later: "Position") -> FloatArray | None:
+        """Those that lead from here to there. None if it is not later in this very episode."""
+        steps = len(self.history)
+        if later.checkpoint.tobytes() != self.checkpoint.tobytes():
+            return None
+        if later.history[:steps].tobytes() != self.history.tobytes():
+            return None
+        return later.history[steps:]
 
 
 def require_action_shape(starts: Snapshot, actions: FloatArray, size: int) -> None:
@@ -59,6 +94,9 @@ class Simulator(ABC):
     libraries: tuple[str, ...] = ()
     """The installed distributions that decide its results."""
 
+    def __init__(self, world: Any) -> None:
+        self.world = world
+
     @abstractmethod
     def checkpoint(self, seeds: IntArray) -> Snapshot:
         """One start per seed, whatever other seeds are in the batch."""
@@ -67,35 +105,33 @@ class Simulator(ABC):
         """Snapshot at given states."""
         raise RaycascadeError("This simulator cannot be put into a given state.")
 
-    def candidates(self, starts: Snapshot) -> FloatArray:
-        """The world's own action sequences."""
-        raise RaycascadeError("This world has no candidates of its own.")
-
     def approach(self, starts: Snapshot, seeds: IntArray, steps: int) -> FloatArray | None:
         """A history that leads somewhere worth deciding in, if random actions would not."""
         return None
 
     @abstractmethod
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
-        """Final states, (states, candidates, state_dim), resetting before every candidate.
+        """Final states, (states, candidates, state_dim). Each candidate branches from its start.
 
         No bit of a result may depend on the order of states or candidates, or on earlier calls.
         """
 
     def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
         """The starts that one sequence for each state, (states, length, action_dim), leads to."""
-        chosen = actions[:, None]
-        return Snapshot(
-            self.rollout(starts, chosen)[:, 0], starts.checkpoints, starts.whole(chosen)[:, 0]
-        )
+        states = self.rollout(starts, actions[:, None])[:, 0]
+        return Snapshot(states, starts.checkpoints, (*starts.played, actions.copy()))
 
-    @abstractmethod
+    def beginning(self, starts: Snapshot) -> Snapshot:
+        """Where their episodes began. The states stay, since an encoder's view follows them."""
+        return Snapshot(starts.states, starts.checkpoints)
+
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         """The agent's final position and velocity: (states, candidates, 2, dim)."""
+        raise RaycascadeError("This world has no agent.")
 
-    @abstractmethod
     def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         """The whole picture after each candidate, in order. The next may overwrite it."""
+        raise RaycascadeError("This world draws no pictures.")
 
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
         """What an encoder sees after each candidate: (states, candidates, height, width, 3)."""
@@ -110,7 +146,7 @@ class Tasks(ABC):
     groups: tuple[str, ...]
     """Each task's family. Effects are also reported per family."""
     features: FloatArray
-    """(tasks, features): how each task is described to the paper's routers."""
+    """(tasks, features): how each task is described to a router."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -131,6 +167,10 @@ class Tasks(ABC):
     @abstractmethod
     def losses(self, consequences: FloatArray) -> FloatArray:
         """(states, candidates, dim) -> (states, tasks, candidates). Lower is better."""
+
+    def succeeded(self, states: FloatArray) -> BoolArray:
+        """(states, tasks): whether an episode that has come to this state has done its task."""
+        return np.zeros((len(states), len(self)), bool)
 
     @abstractmethod
     def only(self, task: int) -> "Tasks":

@@ -86,15 +86,15 @@ class GlobalGenerators:
     """Seeds those that some user's code draws from. Code that draws from none pays for none."""
 
     def __init__(self, used: Iterable[str] = ()) -> None:
-        self._used = set(used)
+        self.used = set(used)
 
     def seed(self, seed: int, use: int = 0) -> None:
         """Each `use` of a seed has its own stream."""
-        for name in self._used:
+        for name in self.used:
             _GENERATORS[name].seed(seed, use)
 
     def save(self) -> States:
-        return _states(self._used)
+        return _states(self.used)
 
     def restore(self, saved: States) -> None:
         for name, state in saved.items():
@@ -112,9 +112,9 @@ class GlobalGenerators:
             finally:
                 changed = _changed_since(before)
                 self.restore({name: before[name] for name in changed & before.keys()})
-            if changed <= self._used:
+            if changed <= self.used:
                 return result
-            self._used |= changed
+            self.used |= changed
 
 
 def call_seeded(function: Callable[[], Result]) -> Result:

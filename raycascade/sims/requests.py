@@ -11,42 +11,17 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
-from raycascade.sims import WORLDS, AnyWorld
+from raycascade.sims.catalogue import PRESETS, WORLDS, AnyWorld
 from raycascade.sims.choices import FEWEST_CANDIDATES, Recorded
 from raycascade.sims.custom import probing
 from raycascade.sims.recorded import RecordedActions
 from raycascade.sims.scenario import from_function, restore
 from raycascade.sims.starts_file import choice_for, read_starts, require_fitting
+from raycascade.sims.world import World
 from raycascade.specs import split_spec
 from raycascade.usercode.reference import FORMS, GYMNASIUM, Reference
 
-# Five steps of a model that takes five actions a step, from a start with three frames behind it.
-_CONTACT_CANDIDATES = {"kind": "random", "count": 16, "length": 25, "repeat": 5}
 _CUSTOM_CANDIDATES = {"kind": "random", "count": 16, "length": 10}
-PRESETS: dict[str, dict[str, Any]] = {
-    "pusht": {"name": "pusht"},
-    "bullet": {"name": "bullet"},
-    "occlusion": {
-        "name": "occlusion",
-        "starts": {"kind": "mid-episode"},
-        "candidates": {"kind": "random", "count": 16, "length": 20, "repeat": 5},
-    },
-    "pusht-contact": {
-        "name": "pusht",
-        "control": "relative",
-        "hold": 1,
-        "starts": {"kind": "mid-episode"},
-        "candidates": _CONTACT_CANDIDATES,
-        "goals": True,
-    },
-    "pusht-loop": {
-        "name": "pusht-loop",
-        "hold": 5,
-        "starts": {"kind": "mid-episode", "steps": 2},
-        "candidates": {"kind": "random", "count": 48, "length": 2, "scale": 70},
-        "goals": True,
-    },
-}
 
 
 def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[AnyWorld, Arrays]:
@@ -57,17 +32,15 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
     with redirect_stdout(sys.stderr):
         defaults, inline = _defaults(env)
         wanted = inline | {key: value for key, value in settings.items() if value is not None}
-        if "name" in wanted or (
-            "offsets" in wanted and wanted.get("candidates", "paper") != "paper"
-        ):
-            raise RaycascadeError(
-                f"{source}: give one name, and offsets or candidates but not both."
-            )
+        kind = WORLDS[defaults["name"]]
+        _require_no_conflict(kind, wanted, source)
         fields, given = defaults | wanted, Arrays()
         if "starts" in wanted:
             fields["starts"], given = _starts(wanted["starts"])
-        if "goal_origin" in given and not (fields := {"goals": True} | fields | wanted)["goals"]:
-            del given["goal_origin"]
+        if "goal_origin" in given:
+            fields.setdefault("goals", True)
+            if not fields["goals"]:
+                del given["goal_origin"]
         if given:
             fields["starts"] = choice_for(given)
         usual = dict(defaults.get("candidates", {}))
@@ -75,7 +48,6 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
             candidates = _beside_expert(wanted.get("candidates"), usual, given["expert_actions"])
         else:
             candidates = _candidates(wanted.get("candidates"), usual)
-        kind = WORLDS[fields["name"]]
         if isinstance(candidates, Reference):
             stand_in = kind.parse(fields | {"candidates": {"kind": "random"}}, source)
             candidates = _probed(stand_in, candidates, given)
@@ -84,6 +56,20 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
         if isinstance(world.candidates, Recorded):
             given["actions"] = cast(FloatArray, RecordedActions(world, given))
     return world, given
+
+
+def _require_no_conflict(kind: type[World], wanted: Mapping[str, Any], source: object) -> None:
+    if "name" in wanted:
+        raise RaycascadeError(f"{source}: give one name.")
+    has_other_candidates = wanted.get("candidates", "paper") != "paper"
+    for setting in kind.own_candidate_fields:
+        if setting in wanted and has_other_candidates:
+            raise RaycascadeError(f"{source}: give {setting} or candidates but not both.")
+
+
+def is_encoded_by_default(env: Any) -> bool:
+    preset = PRESETS.get(split_spec(env)[0]) if isinstance(env, str) else None
+    return preset is not None and preset.is_encoded
 
 
 def continuing(world: AnyWorld, earlier: AnyWorld, folder: object) -> AnyWorld:
@@ -102,7 +88,7 @@ def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(env, str):
         name, inline = split_spec(env)
         if name in PRESETS:
-            return PRESETS[name], inline
+            return PRESETS[name].settings, inline
         if ":" not in name:
             raise RaycascadeError(
                 f"Unknown world '{name}'. Known: {', '.join(PRESETS)}; or give gym:ID, {FORMS}."

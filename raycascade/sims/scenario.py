@@ -56,7 +56,7 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Snapshot, A
         )
     rows["state"] = starts.states
     if not isinstance(world.candidates, Recorded):
-        rows["actions"] = draw_candidates(world, simulator, starts, seeds)
+        rows["actions"] = draw_candidates(world, starts.states, seeds)
         if "expert_actions" in given:
             rows["actions"] = _with_expert(rows["actions"], given["expert_actions"], seeds)
     if "goal_origin" in given:
@@ -98,22 +98,20 @@ def _mid_episode(
     )
 
 
-def draw_candidates(
-    world: World, simulator: Simulator, starts: Snapshot, seeds: IntArray
-) -> FloatArray:
+def draw_candidates(world: World, states: FloatArray, seeds: IntArray) -> FloatArray:
     match chosen := world.candidates:
         case Ring():
             angles = 2 * np.pi * np.arange(chosen.count) / chosen.count
             # Rounded, so that neither a maths library's last bit nor cos(π/2) shows.
             ring = np.stack([np.cos(angles), np.sin(angles)], axis=1).round(12)
             held = np.tile(ring[:, None], (len(seeds), 1, chosen.length, 1))
-            return _around_anchor(world, starts.states, held, chosen.scale)
+            return _around_anchor(world, states, held, chosen.scale)
         case Random():
-            return _random(world, starts.states, chosen, chosen.count, seeds, CANDIDATES)
+            return _random(world, states, chosen, chosen.count, seeds, CANDIDATES)
         case Function():
             shape = chosen.count, chosen.length, world.traits.action_size
-            return from_function(world, chosen.function, starts.states, seeds, shape)
-    return simulator.candidates(starts)
+            return from_function(world, chosen.function, states, seeds, shape)
+    return world.own_candidates(states)
 
 
 def _random(

@@ -98,6 +98,7 @@ class ListedTasks(Tasks):
     _start: FloatArray | None = None
     goal: FloatArray | None = None
     """(states, dim): the consequence that would reach each state's goal."""
+    goal_states: FloatArray | None = None
 
     @property
     def identity(self) -> str:
@@ -122,8 +123,10 @@ class ListedTasks(Tasks):
 
     def at(self, rows: Arrays) -> "ListedTasks":
         start = rows["state"]
-        goal = self.world.consequences(start, rows["goal"][:, None]) if "goal" in rows else None
-        return replace(self, _start=start, goal=None if goal is None else goal[:, 0])
+        if "goal" not in rows:
+            return replace(self, _start=start, goal=None, goal_states=None)
+        goal = self.world.consequences(start, rows["goal"][:, None])[:, 0]
+        return replace(self, _start=start, goal=goal, goal_states=rows["goal"])
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         consequences = np.asarray(consequences, np.float64)

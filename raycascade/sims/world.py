@@ -1,14 +1,15 @@
 """A world: the versioned specification that is stored in every bank and seal made from it."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from raycascade.arrays import Arrays, FloatArray, Images, IntArray
+from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record, unless_set
 from raycascade.sims.choices import CandidateChoice, FromFile, Function, Recorded, Ring, StartChoice
@@ -36,18 +37,19 @@ class ActionSpace:
 
 @dataclass(frozen=True)
 class Traits:
-    """What a study needs to know of a world without simulating it."""
+    """What can be known of a world without simulating it."""
 
-    libraries: tuple[str, ...]
-    """The distributions that do its physics."""
-    regime: tuple[str, ...]
-    """Settings that may differ between a study's banks. Routers are told them."""
     state_size: int
     consequence_size: int
     actions: ActionSpace
-    own_candidates: int
     limit: str
     """What every report on this world must admit."""
+    own_candidates: int = 0
+    """How many `World.own_candidates` gives."""
+    libraries: tuple[str, ...] = ()
+    """The distributions that do its physics."""
+    regime: tuple[str, ...] = ()
+    """Settings that may differ between a study's banks."""
     angles: tuple[int, ...] = ()
     """Consequences that are angles, in half turns."""
     state_angles: tuple[int, ...] = ()
@@ -58,6 +60,10 @@ class Traits:
     has_agent: bool = True
     absolute_goals: bool = False
     """Whether a goal can be scored without knowing the start."""
+    goal_numbers: slice | None = None
+    """The numbers of a goal state that tasks look at, if not all."""
+    known_points: Mapping[str, slice] = field(default_factory=dict)
+    """The points of a state that `action_inputs` and `views_of` need, each under its name."""
 
     @property
     def action_size(self) -> int:
@@ -68,7 +74,23 @@ class Traits:
         return self.state_size >= IMAGE_SIZE
 
 
+@dataclass(frozen=True)
+class Preset:
+    """A world's settings under a name that `--env` takes."""
+
+    settings: dict[str, Any]
+    is_encoded: bool = False
+    """Whether its banks have features by default. Most models bring an encoder of their own."""
+
+
 class World(Record):
+    """A new world needs `traits`, `simulator`, `tasks` and `consequences`. The rest is optional."""
+
+    own_candidate_fields: ClassVar[tuple[str, ...]] = ()
+    """Settings that only its own candidates use."""
+    simulator_fields: ClassVar[tuple[str, ...]] = ()
+    """Settings that say which code simulates it. A bank's outcomes stand for those."""
+
     name: str
     version: Literal[1] = 1
     starts: StartChoice | None = unless_set(None)
@@ -154,7 +176,7 @@ class World(Record):
     def simulator(self) -> Simulator: ...
 
     def replaying_simulator(self) -> Simulator:
-        """A simulator to check the other against: it always replays from the seed."""
+        """One to check the other against: it takes no short cut from an episode's beginning."""
         return self.simulator()
 
     @abstractmethod
@@ -166,18 +188,6 @@ class World(Record):
     def drawn_goal(self, state: FloatArray, rng: np.random.Generator) -> FloatArray:
         """For a world with absolute goals. The others' come from rollouts."""
         raise NotImplementedError
-
-    def goal_states(self, poses: Any, count: int) -> FloatArray:
-        """The same goals, from what a served model is told of them."""
-        raise RaycascadeError("This world has no goal to give.")
-
-    def known_parts(self, rows: Arrays) -> Arrays:
-        """What a served model is told of these states, besides its view."""
-        return {}
-
-    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
-        """States that hold just those parts."""
-        return np.zeros((count, self.traits.state_size))
 
     def views_of(self, frames: Images, states: FloatArray) -> Images:
         """What an encoder sees of whole frames."""
@@ -221,3 +231,13 @@ def _kept_simulator(world: World, *_generations: int) -> Simulator:
 
 def regime_of(world: World) -> dict[str, float]:
     return {name: getattr(world, name) for name in world.traits.regime}
+
+
+def in_regime(world: World, regime: Mapping[str, float], source: str = "regime") -> World:
+    """The world with some of its regime's settings changed."""
+    if unknown := [key for key in regime if key not in world.traits.regime]:
+        known = ", ".join(world.traits.regime) or "none"
+        raise RaycascadeError(
+            f"{source}: '{unknown[0]}' is not a setting of {world.name}'s regime (it has {known})"
+        )
+    return type(world).parse(world.model_dump() | dict(regime), source)

@@ -35,7 +35,7 @@ def test_polars_reads_the_shards_directly(bank):
     starts = simulator.checkpoint(np.arange(7, 32))
     assert frame["seed"].to_list() == list(range(7, 32))
     assert np.array_equal(
-        frame["outcomes"], simulator.rollout(starts, simulator.candidates(starts))
+        frame["outcomes"], simulator.rollout(starts, simulator.world.own_candidates(starts.states))
     )
 
 

@@ -43,7 +43,7 @@ def fresh_outcome(client, world, seed, velocity):
 def simulate(world, seeds):
     simulator = world.simulator()
     starts = simulator.checkpoint(np.array(seeds))
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     rows = {"seed": np.array(seeds), "state": starts.states, "actions": actions}
     return rows | {"outcomes": simulator.rollout(starts, actions)}
 
@@ -80,7 +80,7 @@ def test_walls_stop_the_sphere_and_open_sides_do_not(speed):
 def test_the_camera_follows_the_sphere_whatever_came_before():
     simulator = Bullet(walls=1).simulator()
     starts = simulator.checkpoint(np.arange(6))
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     views, outcomes = simulator.observe(starts, actions), simulator.rollout(starts, actions)
     assert (views.shape, views.dtype) == ((6, 5, 96, 96, 3), np.uint8)
     assert np.array_equal(
@@ -97,7 +97,7 @@ def test_states_and_simulators_leave_no_memory_behind():
     simulator = Bullet(horizon=1).simulator()
     starts, sizes = simulator.checkpoint(np.arange(1500)), []
     for _ in range(3):
-        simulator.rollout(starts, simulator.candidates(starts)[:, :1])
+        simulator.rollout(starts, simulator.world.own_candidates(starts.states)[:, :1])
         for _ in range(5):
             Bullet().simulator()
         sizes.append(psutil.Process().memory_info().rss)
@@ -107,7 +107,7 @@ def test_states_and_simulators_leave_no_memory_behind():
 def test_the_c_library_says_nothing():
     script = (
         "import numpy; from raycascade.sims import Bullet; s = Bullet().simulator(); "
-        "starts = s.checkpoint(numpy.arange(2)); s.observe(starts, s.candidates(starts))"
+        "starts = s.checkpoint(numpy.arange(2)); s.observe(starts, s.world.own_candidates(starts.states))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""

@@ -38,7 +38,7 @@ def test_states_and_outcomes_equal_gym_pusht_bit_for_bit():
     seeds = np.r_[np.arange(800), 2**62 - 100 + np.arange(200)]
     simulator, env = WORLD.simulator(), PushTEnv()
     starts = simulator.checkpoint(seeds)
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     outcomes = simulator.rollout(starts, actions)
     overlapping, at_wall = set(), set()
     for i, seed in enumerate(seeds.tolist()):
@@ -73,7 +73,7 @@ def test_changing_targets_equal_gym_pusht():
 def test_frames_equal_gym_pusht_pixel_for_pixel():
     simulator = WORLD.simulator()
     starts = simulator.checkpoint(np.arange(200))
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     env = PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
     contacts = []
     for seed, checkpoint in enumerate(starts.checkpoints):
@@ -100,7 +100,7 @@ def test_crop_repeats_the_edge(centre):
 def test_future_views_are_centred_on_the_starting_block():
     simulator = WORLD.simulator()
     starts = simulator.checkpoint(np.array([3]))
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     assert np.abs(simulator.rollout(starts, actions)[0, 0, 2:4] - starts.states[0, 2:4]).max() > 5
     view = simulator.observe(starts, actions)[0, 0]
     frame = simulator.frame(starts.checkpoints[0], actions[0, 0])

@@ -25,7 +25,7 @@ def test_a_change_in_any_primitive_is_refused(monkeypatch, primitive):
     monkeypatch.setattr(render.pygame, "IS_CE", True, raising=False)
     simulator = PushT().simulator()
     starts = simulator.checkpoint(np.arange(2))
-    actions = simulator.candidates(starts)
+    actions = simulator.world.own_candidates(starts.states)
     assert simulator.rollout(starts, actions).shape == (2, 5, 5)
     for _ in range(2):
         with pytest.raises(RaycascadeError, match=r"^pygame-ce .* other pixels.* pip uninstall"):

@@ -31,7 +31,7 @@ def simulator_rate(first_seed: int, states: int, replaying_simulator: bool = Fal
 
     def run(count: int) -> None:
         starts = simulator.checkpoint(first_seed + np.arange(count))
-        simulator.rollout(starts, simulator.candidates(starts))
+        simulator.rollout(starts, simulator.world.own_candidates(starts.states))
 
     run(1)
     return states / seconds(partial(run, states))

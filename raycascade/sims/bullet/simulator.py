@@ -7,7 +7,7 @@ import numpy as np
 from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.sims.bullet.scene import Scene
 from raycascade.sims.bullet.world import DIRECTIONS, START_RANGE, Bullet
-from raycascade.sims.contract import Simulator, Snapshot, require_action_shape
+from raycascade.sims.contract import Position, Simulator, Snapshot, require_action_shape
 
 
 def draw_placement(seed: int, walls: int) -> list[float]:
@@ -19,19 +19,19 @@ def draw_placement(seed: int, walls: int) -> list[float]:
 class BulletSimulator(Simulator):
     libraries = ("pybullet",)
 
-    def __init__(self, world: Bullet) -> None:
-        self._world, self._scene = world, Scene()
+    def __init__(self, world: Bullet, *, keeps_start: bool) -> None:
+        """If it `keeps_start`, an episode goes on from its last start, and not from its first."""
+        super().__init__(world)
+        self._scene, self._keeps_start = Scene(), keeps_start
+        self._kept: tuple[Position, int] | None = None
 
     def checkpoint(self, seeds: IntArray) -> Snapshot:
-        drawn = [draw_placement(seed, self._world.walls) for seed in seeds.tolist()]
+        drawn = [draw_placement(seed, self.world.walls) for seed in seeds.tolist()]
         placements, positions = np.array(drawn, np.float64), []
         for placement in placements.tolist():
             self._scene.arrange(placement)
             positions.append(self._scene.position())
         return Snapshot(np.hstack([positions, placements[:, 2:]]), placements)
-
-    def candidates(self, starts: Snapshot) -> FloatArray:
-        return self._world.own_candidates(starts.states)
 
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         positions = [scene.position() for scene in self._after_each(starts, actions)]
@@ -48,14 +48,25 @@ class BulletSimulator(Simulator):
 
     def _after_each(self, starts: Snapshot, actions: FloatArray) -> Iterator[Scene]:
         require_action_shape(starts, actions, 2)
-        scene = self._scene
-        for placement, sequences in zip(starts.checkpoints.tolist(), actions.tolist(), strict=True):
-            scene.arrange(placement)
-            saved = scene.save()
-            try:
-                for velocities in sequences:
-                    scene.restore(saved)
-                    scene.push(velocities, self._world.horizon)
-                    yield scene
-            finally:
-                scene.forget(saved)  # Each saved state holds its memory until then.
+        for row, sequences in enumerate(actions.tolist()):
+            saved = self._saved_at(Position(starts.checkpoints[row], starts.history_of(row, 2)))
+            for velocities in sequences:
+                self._scene.restore(saved)
+                self._scene.push(velocities, self.world.horizon)
+                yield self._scene
+
+    def _saved_at(self, position: Position) -> int:
+        scene, remaining = self._scene, None
+        if self._kept:
+            earlier, saved = self._kept
+            remaining = earlier.actions_to(position) if self._keeps_start else None
+            if remaining is not None:
+                scene.restore(saved)
+            scene.forget(saved)  # Each saved state holds its memory until then.
+            self._kept = None
+        if remaining is None:
+            scene.arrange(position.checkpoint.tolist())
+            remaining = position.history
+        scene.push(remaining.tolist(), self.world.horizon)
+        self._kept = position.copy(), scene.save()
+        return self._kept[1]

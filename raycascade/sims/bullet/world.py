@@ -58,11 +58,17 @@ class Bullet(World):
             )
 
     def simulator(self) -> Simulator:
+        return self._simulator(keeps_start=True)
+
+    def replaying_simulator(self) -> Simulator:
+        return self._simulator(keeps_start=False)
+
+    def _simulator(self, *, keeps_start: bool) -> Simulator:
         self.require_installed()
 
         from raycascade.sims.bullet.simulator import BulletSimulator
 
-        return BulletSimulator(self)
+        return BulletSimulator(self, keeps_start=keeps_start)
 
     def tasks(self) -> Tasks:
         if self.goals:

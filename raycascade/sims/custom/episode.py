@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
 from raycascade.records import derive_seed, sha256
+from raycascade.sims.contract import Position
 from raycascade.sims.custom import endings, graphics
 from raycascade.sims.custom.contract import REQUIRED_METHODS
 from raycascade.sims.global_generators import GlobalGenerators, States, call_seeded
@@ -36,6 +38,14 @@ def _make_environment(reference: Reference) -> Any:
     return environment
 
 
+@dataclass(frozen=True)
+class _Saved:
+    position: Position
+    environment: Any
+    generators: States
+    ended: bool | None
+
+
 class Episode:
     """Whatever makes the environment act belongs within `run`."""
 
@@ -50,6 +60,7 @@ class Episode:
         """Whether its last step began a new episode."""
         self._was_reset = False
         self._steps_without_reset = False
+        self._saved: _Saved | None = None
 
     @property
     def renderers(self) -> list[Any]:
@@ -66,6 +77,7 @@ class Episode:
     def begin(self, checkpoint: Any) -> None:
         """At a seed, or at a state."""
         self.ended, self.restarted = None, False
+        self._saved = None
         if checkpoint.ndim:
             self._place(checkpoint)
             if self.ended:
@@ -107,13 +119,38 @@ class Episode:
     def state(self) -> FloatArray:
         return np.array(self.environment.state(), np.float64).ravel()
 
-    def save(self) -> tuple[Any, States, bool | None]:
-        return self.environment.save(), self._generators.save(), self.ended
+    def replay_to(self, position: Position) -> None:
+        self.begin(position.checkpoint)
+        self.play(position.history)
 
-    def restore(self, saved: tuple[Any, States, bool | None]) -> None:
-        own, generators, self.ended = saved
-        self.environment.restore(own)
-        self._generators.restore(generators)
+    def save_at(self, position: Position) -> None:
+        """Go there, from the last save if that lies on the way, and save.
+
+        Only the last save of the present episode is ever restored. An environment may keep just
+        one, and need not save what its reset decides.
+        """
+        remaining = self._actions_from_save(position)
+        if remaining is None:
+            self.replay_to(position)
+        else:
+            self.restore()
+            self.play(remaining)
+        own, generators = self.environment.save(), self._generators.save()
+        self._saved = _Saved(position.copy(), own, generators, self.ended)
+
+    def restore(self) -> None:
+        assert self._saved is not None
+        self.environment.restore(self._saved.environment)
+        self._generators.restore(self._saved.generators)
+        self.ended = self._saved.ended
+
+    def _actions_from_save(self, position: Position) -> FloatArray | None:
+        saved = self._saved
+        if saved is None or self.restarted:
+            return None
+        if saved.generators.keys() != self._generators.used:  # It has drawn from another since.
+            return None
+        return saved.position.actions_to(position)
 
     def _place(self, state: FloatArray) -> None:
         self._generators.seed(derive_seed(sha256(state.tobytes())))

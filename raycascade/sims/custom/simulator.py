@@ -8,7 +8,7 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.contract import EpisodeOver, Simulator, Snapshot
+from raycascade.sims.contract import EpisodeOver, Position, Simulator, Snapshot
 from raycascade.sims.custom.episode import Episode
 from raycascade.usercode.reference import blamed
 
@@ -23,7 +23,8 @@ class CustomSimulator(Simulator):
     """A checkpoint is a seed or, for `place`, a state."""
 
     def __init__(self, world: "Custom", *, restoring: bool) -> None:
-        self._world, self._name = world, world.environment.name
+        super().__init__(world)
+        self._name = world.environment.name
         self._episode = Episode(world.environment, stops_at_end=world.stop_at_episode_end)
         self._environment = self._episode.environment
         self._restoring = restoring and hasattr(self._environment, "save")
@@ -31,14 +32,14 @@ class CustomSimulator(Simulator):
         self._aim_camera(rendering=False)
 
     def checkpoint(self, seeds: IntArray) -> Snapshot:
-        return self._starts(self._world.episode_seeds(seeds), None)
+        return self._snapshot(self.world.episode_seeds(seeds), ())
 
     def place(self, states: FloatArray) -> Snapshot:
         self._require("place")
-        return self._starts(states, None)
+        return self._snapshot(states, ())
 
     def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
-        return self._starts(starts.checkpoints, starts.whole(actions[:, None])[:, 0])
+        return self._snapshot(starts.checkpoints, (*starts.played, actions.copy()))
 
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         states = self._after_each(starts, actions, self._episode.state)
@@ -77,40 +78,49 @@ class CustomSimulator(Simulator):
             with self._blamed(_FIRST_SEED):
                 self._episode.run(draw)
 
-    def _starts(self, checkpoints: FloatArray | IntArray, history: FloatArray | None) -> Snapshot:
+    def _snapshot(
+        self, checkpoints: FloatArray | IntArray, played: tuple[FloatArray, ...]
+    ) -> Snapshot:
+        wanted = Snapshot(np.empty(0), checkpoints, played)
+        # A save helps only the episode that the environment is left in.
+        is_worth_saving = self._restoring and len(checkpoints) == 1 and bool(played)
+        go_to = self._episode.save_at if is_worth_saving else self._episode.replay_to
+
         def reach(row: int) -> tuple[FloatArray, bool]:
             with self._blamed(checkpoints[row]):
-                self._begin(checkpoints[row], () if history is None else history[row])
+                go_to(self._position(wanted, row))
                 state = self._episode.state()
-                if history is not None and self._episode.ended is None:
+                if played and self._episode.ended is None:
                     return state, self._has_frozen(checkpoints[row])
                 return state, bool(self._episode.ended)
 
         reached = self._episode.run(lambda: [reach(row) for row in range(len(checkpoints))])
         states = self._stacked([state for state, _ in reached], (len(reached),))
-        return Snapshot(states, checkpoints, history, np.array([ended for _, ended in reached]))
+        return Snapshot(states, checkpoints, played, np.array([ended for _, ended in reached]))
+
+    def _position(self, starts: Snapshot, row: int) -> Position:
+        return Position(starts.checkpoints[row], starts.history_of(row, len(self.world.action_low)))
 
     def _has_frozen(self, checkpoint: Any) -> bool:
         """An episode that reports no end is over once actions have lost their effect."""
-        if not self._world.stop_at_episode_end or self._episode.responds_to(self._trial_actions):
+        if not self.world.stop_at_episode_end or self._episode.responds_to(self._trial_actions):
             return False
         self._episode.begin(checkpoint)
         return self._episode.responds_to(self._trial_actions)
 
     @cached_property
     def _trial_actions(self) -> FloatArray:
-        low, high = self._world.action_low, self._world.action_high
+        low, high = self.world.action_low, self.world.action_high
         actions = np.random.default_rng(0).uniform(low, high, (_TRIAL_STEPS, len(low)))
-        return actions.round() if self._world.discrete else actions
+        return actions.round() if self.world.discrete else actions
 
     def _after_each(
         self, starts: Snapshot, actions: FloatArray, read: Callable[[], Any]
     ) -> list[Any]:
         def from_start(row: int) -> Iterator[Any]:
             checkpoint = starts.checkpoints[row]
-            history = () if starts.history is None else starts.history[row]
             with self._blamed(checkpoint):
-                go_to_start = self._way_to(checkpoint, history)
+                go_to_start = self._way_to(self._position(starts, row))
                 for sequence in actions[row]:
                     go_to_start()
                     self._episode.play(sequence)
@@ -127,15 +137,11 @@ class CustomSimulator(Simulator):
         rows = range(len(actions))
         return self._episode.run(lambda: [result for row in rows for result in from_start(row)])
 
-    def _way_to(self, checkpoint: Any, history: Any) -> Callable[[], None]:
+    def _way_to(self, start: Position) -> Callable[[], None]:
         if not self._restoring:
-            return partial(self._begin, checkpoint, history)
-        self._begin(checkpoint, history)
-        return partial(self._episode.restore, self._episode.save())
-
-    def _begin(self, checkpoint: Any, history: Any) -> None:
-        self._episode.begin(checkpoint)
-        self._episode.play(history)
+            return partial(self._episode.replay_to, start)
+        self._episode.save_at(start)
+        return self._episode.restore
 
     def _frame(self) -> Images:
         frame = np.array(self._environment.render())

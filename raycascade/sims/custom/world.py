@@ -16,11 +16,15 @@ from raycascade.usercode.reference import Reference
 MAX_STATE_SIZE = 4_000_000
 # Above this size, storing a state is work too. Smaller ones keep the shard sizes that runs record.
 _LARGE_STATE, _VALUES_PER_WORK = 100_000, 8_000
-LATER_RULES = {"seed_bits", "stop_at_episode_end"}
+
+
+_LATER_RULES = ("seed_bits", "stop_at_episode_end")
 """Fields that the first release did not have."""
 
 
 class Custom(World):
+    simulator_fields = ("environment", *_LATER_RULES)
+
     name: Literal["custom"] = "custom"
     environment: Reference
     state_size: int = Field(ge=1, le=MAX_STATE_SIZE)
@@ -39,12 +43,9 @@ class Custom(World):
         low, high = self.action_low, self.action_high
         typical = tuple((np.subtract(high, low) / 4).tolist())
         return Traits(
-            libraries=(),
-            regime=(),
             state_size=self.state_size,
             consequence_size=self.state_size,
             actions=ActionSpace("native", low, high, typical, discrete=self.discrete),
-            own_candidates=0,
             limit=f"The simulator, {self.environment.name}, is checked for exact resets only.",
             hidden_state=False,
             renders=self.renders,
@@ -65,7 +66,7 @@ class Custom(World):
     def with_rules_of(self, other: World) -> Self:
         if not isinstance(other, Custom) or other.stop_at_episode_end:
             return self
-        older = self.model_copy(update={name: getattr(other, name) for name in LATER_RULES})
+        older = self.model_copy(update={name: getattr(other, name) for name in _LATER_RULES})
         return older if older == other else self
 
     def episode_seeds(self, seeds: IntArray) -> IntArray:

@@ -1,1 +1,15 @@
 """The paddle world, in which a band hides the ball."""
+
+from raycascade.sims.occlusion.world import Occlusion
+from raycascade.sims.world import Preset
+
+WORLDS = (Occlusion,)
+PRESETS = {
+    "occlusion": Preset(
+        {
+            "name": "occlusion",
+            "starts": {"kind": "mid-episode"},
+            "candidates": {"kind": "random", "count": 16, "length": 20, "repeat": 5},
+        }
+    )
+}

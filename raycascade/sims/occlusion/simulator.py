@@ -1,4 +1,4 @@
-"""The paddle world under the Simulator contract. A state is its own checkpoint."""
+"""The paddle world under the Simulator contract. It branches from a state alone."""
 
 from collections.abc import Iterator
 
@@ -25,11 +25,11 @@ from raycascade.sims.occlusion.world import Occlusion
 
 
 class OcclusionSimulator(Simulator):
-    def __init__(self, world: Occlusion) -> None:
-        self._world = world
+    world: Occlusion
 
     def checkpoint(self, seeds: IntArray) -> Snapshot:
-        return Snapshot(states := physics.reset(seeds), states)
+        states = physics.reset(seeds)
+        return Snapshot(states, states)
 
     def place(self, states: FloatArray) -> Snapshot:
         if states.shape[1] in (PADDLE + 1, STATE_SIZE):
@@ -45,23 +45,21 @@ class OcclusionSimulator(Simulator):
             f"{LOW} to {HIGH}, and the ball's speed is {SPEED}."
         )
 
-    def candidates(self, starts: Snapshot) -> FloatArray:
-        return self._world.own_candidates(starts.states)
-
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         require_action_shape(starts, actions, 1)
         states, moves = (as_compiled(each, np.float64) for each in (starts.states, actions[..., 0]))
         return physics.outcomes(states, moves)
 
-    def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
-        return Snapshot(states := self.rollout(starts, actions[:, None])[:, 0], states)
+    def beginning(self, starts: Snapshot) -> Snapshot:
+        states = np.asarray(starts.checkpoints, np.float64)
+        return Snapshot(states, states)
 
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self.rollout(starts, actions)[..., [PADDLE, PADDLE_VELOCITY], None]
 
     def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         for states in self.rollout(starts, actions):
-            yield from render(states, self._world.band)
+            yield from render(states, self.world.band)
 
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        return render(self.rollout(starts, actions), self._world.band)
+        return render(self.rollout(starts, actions), self.world.band)

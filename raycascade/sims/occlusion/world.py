@@ -32,8 +32,6 @@ class Occlusion(World):
     @property
     def traits(self) -> Traits:
         return Traits(
-            libraries=(),
-            regime=(),
             state_size=STATE_SIZE,
             consequence_size=3,
             actions=ActionSpace("left-stay-right", (0,), (ACTIONS - 1,), (1,), discrete=True),

@@ -4,13 +4,12 @@ Consequences and goals are absolute, so that scoring a prediction needs no start
 """
 
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from raycascade.arrays import Arrays, FloatArray, Images
-from raycascade.errors import RaycascadeError
+from raycascade.arrays import BoolArray, FloatArray, Images
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.pusht.geometry import FRAME_SIZE, wrapped
 from raycascade.sims.pusht.world import CONSEQUENCE_UNITS, PushT
@@ -29,7 +28,7 @@ def pose_errors(states: FloatArray, goals: FloatArray) -> tuple[FloatArray, Floa
     return np.hypot(error[..., 0], error[..., 1]), np.degrees(abs(wrapped(error[..., 2])))
 
 
-def has_arrived(states: FloatArray, goals: FloatArray) -> Any:
+def has_arrived(states: FloatArray, goals: FloatArray) -> BoolArray:
     pixels, degrees = pose_errors(states, goals)
     return (pixels <= SUCCESS_PX) & (degrees <= SUCCESS_DEGREES)
 
@@ -40,6 +39,10 @@ class _PoseTasks(ListedTasks):
         away = np.subtract(consequences[..., 3:], consequences[..., :2], dtype=np.float64)
         beyond = np.maximum(0, np.sqrt(np.square(away).sum(axis=-1)) - _NEAR_PX / FRAME_SIZE)
         return super().losses(consequences) + _PULL * beyond[:, None]
+
+    def succeeded(self, states: FloatArray) -> BoolArray:
+        assert self.goal_states is not None
+        return has_arrived(states, self.goal_states)[:, None]
 
 
 class PushTLoop(PushT):
@@ -60,12 +63,18 @@ class PushTLoop(PushT):
     @property
     def traits(self) -> Traits:
         limit = "Models are told the pusher's position and the goal pose, and see the whole frame."
-        return replace(super().traits, limit=limit, absolute_goals=True)
+        return replace(
+            super().traits,
+            limit=limit,
+            absolute_goals=True,
+            goal_numbers=slice(2, 5),
+            known_points={"pusher": slice(0, 2)},
+        )
 
-    def simulator(self) -> Simulator:
+    def _simulator(self, *, has_short_cuts: bool) -> Simulator:
         from raycascade.sims.pusht.simulator import LoopSimulator
 
-        return LoopSimulator(self)
+        return LoopSimulator(self, has_short_cuts=has_short_cuts)
 
     def tasks(self) -> Tasks:
         return _PoseTasks(**vars(listed_tasks(self, [_POSE_TASK])))
@@ -80,23 +89,8 @@ class PushTLoop(PushT):
         outside = np.clip(state[2:4] + shifts, *_GOAL_AREA) != state[2:4] + shifts
         inward = np.copysign(shifts, FRAME_SIZE / 2 - state[2:4])
         angle = state[4] + np.radians(self.goal_turn) * rng.uniform(-1, 1)
-        return self.goal_states(np.r_[state[2:4] + np.where(outside, inward, shifts), angle], 1)[0]
-
-    def goal_states(self, poses: Any, count: int) -> FloatArray:
-        """With the pusher in the top left corner: no task looks at a goal's."""
-        try:
-            poses = np.broadcast_to(np.asarray(poses, np.float64), (count, 3))
-        except (TypeError, ValueError):
-            poses = np.full((count, 3), np.nan)
-        if not np.isfinite(poses).all():
-            raise RaycascadeError("Give the block's goal as x and y in pixels, and an angle.")
-        return np.hstack([np.zeros((count, 2)), poses])
-
-    def known_parts(self, rows: Arrays) -> Arrays:
-        return {"pusher": rows["state"][:, :2], "goal": rows["goal"][:, 2:]}
-
-    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
-        return super().known_states(count, np.zeros((count, 2)), pusher)
+        position = state[2:4] + np.where(outside, inward, shifts)
+        return np.r_[0, 0, position, angle]  # No task looks at a goal's pusher.
 
     def views_of(self, frames: Images, states: FloatArray) -> Images:
         self.require_whole(frames)

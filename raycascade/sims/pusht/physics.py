@@ -246,6 +246,25 @@ def play(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
 
 
 @njit(cache=True, nogil=True)
+def play_every_step(scene: IntArray, actions: FloatArray, hold: int, reach: float) -> None:
+    """As `play`, but it skips no step, so that the scene can be played on."""
+    target, (rows, places) = 0j, solver.workspace()
+    for step in range(len(actions) * hold * STEPS_PER_ACTION):
+        if step % STEPS_PER_ACTION == 0:
+            target = _aim(scene[PUSHER], actions, hold, reach, step)
+        _steer(scene[PUSHER], target)
+        _step(scene, rows, places)
+
+
+@njit(cache=True)
+def read_final(scene: IntArray, final: FloatArray) -> None:
+    """Fills in the state, and after it the pusher's velocity."""
+    velocity = cp.body_velocity(scene[PUSHER])
+    final[:5] = read_state(scene)
+    final[5:] = velocity.real, velocity.imag
+
+
+@njit(cache=True, nogil=True)
 def final_states(
     placements: FloatArray, actions: FloatArray, hold: int, reach: float, quick: bool
 ) -> FloatArray:
@@ -260,9 +279,7 @@ def final_states(
                 scene, uses = arena(quick), 0
             enter(scene, placements[i])
             play(scene, actions[i, candidate], hold, reach)
-            velocity = cp.body_velocity(scene[PUSHER])
-            states[i, candidate, :5] = read_state(scene)
-            states[i, candidate, 5:] = velocity.real, velocity.imag
+            read_final(scene, states[i, candidate])
             leave(scene)
             uses += 1
     free(scene)

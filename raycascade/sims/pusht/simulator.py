@@ -1,5 +1,6 @@
 """PushT under the Simulator contract."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
 from raycascade.errors import RaycascadeError
-from raycascade.sims.contract import Simulator, Snapshot, require_action_shape
+from raycascade.sims.contract import Position, Simulator, Snapshot, require_action_shape
 from raycascade.sims.pusht import chipmunk, physics
 from raycascade.sims.pusht.approach import approach_moves
+from raycascade.sims.pusht.branching import SavedScene
 from raycascade.sims.pusht.geometry import FRAME_SIZE, centres_of_gravity
 from raycascade.sims.pusht.render import Painter
 from raycascade.sims.pusht.view import crop
@@ -17,22 +19,27 @@ from raycascade.sims.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 from raycascade.sims.scenario import HISTORY, generators
 
 WANDER_PX = 60
+# Replaying fewer physics steps is quicker than saving a scene.
+STEPS_WORTH_SAVING = 600
+# Each takes half a megabyte.
+KEPT_EPISODES = 256
 _compiled_layout = partial(as_compiled, dtype=np.float64)
 
 
 class PushTSimulator(Simulator):
     libraries = ("pymunk", "pygame")
 
-    def __init__(self, world: PushT) -> None:
-        self._world, reach = world, REACH if world.control == "relative" else 0.0
-        self._control = world.hold, reach, physics.quick_is_exact()
+    def __init__(self, world: PushT, *, has_short_cuts: bool) -> None:
+        """Without short cuts, it uses pymunk's own solver and replays every history."""
+        super().__init__(world)
+        reach = REACH if world.control == "relative" else 0.0
+        self._control = world.hold, reach, has_short_cuts and physics.quick_is_exact()
+        self._branches = has_short_cuts
+        self._kept: OrderedDict[bytes, SavedScene] = OrderedDict()
 
     @cached_property
     def _painter(self) -> Painter:
         return Painter()
-
-    def use_pymunk_solver(self) -> None:
-        self._control = *self._control[:2], False
 
     def checkpoint(self, seeds: IntArray) -> Snapshot:
         return self._starts(np.array([physics.draw_placement(seed) for seed in seeds.tolist()]))
@@ -45,14 +52,11 @@ class PushTSimulator(Simulator):
             )
         return self._starts(physics.placements_at(states))
 
-    def candidates(self, starts: Snapshot) -> FloatArray:
-        return self._world.own_candidates(starts.states)
-
     def approach(self, starts: Snapshot, seeds: IntArray, steps: int) -> FloatArray:
         each = zip(starts.states, generators(seeds, HISTORY), strict=True)
         moves = np.stack([approach_moves(state, rng, steps) for state, rng in each])
-        if self._world.control == "relative":
-            return np.clip(moves / (FOLLOWING * REACH * self._world.hold), -1, 1)
+        if self.world.control == "relative":
+            return np.clip(moves / (FOLLOWING * REACH * self.world.hold), -1, 1)
         return np.clip(starts.states[:, None, :2] + moves.cumsum(axis=1), *TARGET_RANGE)
 
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
@@ -62,11 +66,17 @@ class PushTSimulator(Simulator):
         return self._finals(starts, actions)[..., [[0, 1], [5, 6]]]
 
     def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
-        for checkpoint, sequences in zip(starts.checkpoints, starts.whole(actions), strict=True):
-            yield from (self.frame(checkpoint, sequence) for sequence in sequences)
+        for row, sequences in enumerate(_compiled_layout(actions)):
+            if self._is_worth_saving(starts, len(sequences)):
+                saved = self._saved_scene(starts, row)
+                yield from (self._painted(saved.after(sequence)) for sequence in sequences)
+            else:
+                history = starts.history_of(row, 2)
+                for sequence in sequences:
+                    yield self.frame(starts.checkpoints[row], np.concatenate([history, sequence]))
 
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        side = self._world.crop
+        side = self.world.crop
         views = np.empty((*actions.shape[:2], side, side, 3), np.uint8)
         for place, frame in zip(
             np.ndindex(actions.shape[:2]), self.frames(starts, actions), strict=True
@@ -80,12 +90,15 @@ class PushTSimulator(Simulator):
         physics.enter(scene := physics.arena(quick), _compiled_layout(checkpoint))
         try:
             physics.play(scene, _compiled_layout(actions), hold, reach)
-            space = int(scene[physics.SPACE])
-            contacts = chipmunk.contact_marks(space) if physics.has_contacts(scene) else []
-            return self._painter.paint(physics.read_state(scene), contacts)
+            return self._painted(scene)
         finally:
             physics.leave(scene)
             physics.free(scene)
+
+    def _painted(self, scene: IntArray) -> Images:
+        space = int(scene[physics.SPACE])
+        contacts = chipmunk.contact_marks(space) if physics.has_contacts(scene) else []
+        return self._painter.paint(physics.read_state(scene), contacts)
 
     def _starts(self, placements: FloatArray) -> Snapshot:
         no_actions = np.empty((len(placements), 1, 0, 2))
@@ -94,8 +107,31 @@ class PushTSimulator(Simulator):
 
     def _finals(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         require_action_shape(starts, actions, 2)
+        if self._is_worth_saving(starts, actions.shape[1]):
+            each = enumerate(_compiled_layout(actions))
+            return np.stack([self._saved_scene(starts, row).finals(own) for row, own in each])
         inputs = map(_compiled_layout, (starts.checkpoints, starts.whole(actions)))
         return physics.final_states(*inputs, *self._control)
+
+    def _is_worth_saving(self, starts: Snapshot, candidates: int) -> bool:
+        if not self._branches or starts.history is None or not len(starts.states):
+            return False
+        steps = starts.history.shape[1] * self.world.hold * physics.STEPS_PER_ACTION
+        return steps * candidates >= STEPS_WORTH_SAVING
+
+    def _saved_scene(self, starts: Snapshot, row: int) -> SavedScene:
+        checkpoint, history = starts.checkpoints[row], starts.history_of(row, 2)
+        position = Position(_compiled_layout(checkpoint), _compiled_layout(history))
+        episode = position.checkpoint.tobytes()
+        if scene := self._kept.pop(episode, None):
+            scene.move_to(position)
+        else:
+            scene = SavedScene(position, *self._control)
+        if self._is_worth_saving(starts, candidates=1):
+            self._kept[episode] = scene
+        if len(self._kept) > KEPT_EPISODES:
+            self._kept.popitem(last=False)
+        return scene
 
 
 class LoopSimulator(PushTSimulator):

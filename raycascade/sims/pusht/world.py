@@ -1,13 +1,13 @@
 """The PushT specification, and how its states become a predictor's inputs and targets."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numba import njit
 from pydantic import Field
 
-from raycascade.arrays import Arrays, FloatArray, Images, as_compiled
+from raycascade.arrays import FloatArray, Images, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
@@ -44,17 +44,12 @@ def _from_pusher(states: FloatArray, targets: FloatArray) -> FloatArray:
     return inputs
 
 
-def _points(given: Any, count: int) -> FloatArray:
-    points = np.asarray(given)
-    if points.shape[-1:] != (2,) or points.size != 2 * count:
-        raise ValueError
-    return points
-
-
 _offset_array = cache(np.array)
 
 
 class PushT(World):
+    own_candidate_fields = ("offsets",)
+
     name: Literal["pusht"] = "pusht"
     offsets: tuple[tuple[float, float], ...] = Field(
         default=PAPER_OFFSETS, min_length=2, max_length=64
@@ -77,7 +72,6 @@ class PushT(World):
             limit += f", and {centre} that position"
         return Traits(
             libraries=("pymunk",),
-            regime=(),
             state_size=5,
             consequence_size=5 if self.goals else 3,
             actions=ActionSpace(self.control, low, high, typical, self.hold, origin=pusher),
@@ -85,6 +79,7 @@ class PushT(World):
             limit=f"{limit}: the models get that much simulator state through their inputs.",
             angles=(2,),
             state_angles=(4,),
+            known_points={"centre": slice(2, 4), "pusher": slice(0, 2)},
         )
 
     @property
@@ -92,35 +87,22 @@ class PushT(World):
         return super().work * self.hold / 30
 
     def simulator(self) -> Simulator:
+        return self._simulator(has_short_cuts=True)
+
+    def replaying_simulator(self) -> Simulator:
+        return self._simulator(has_short_cuts=False)
+
+    def _simulator(self, *, has_short_cuts: bool) -> Simulator:
         # Reading a bank needs no physics or graphics library.
         from raycascade.sims.pusht.simulator import PushTSimulator
 
-        return PushTSimulator(self)
-
-    def replaying_simulator(self) -> Simulator:
-        """The same, on pymunk's own solver."""
-        simulator: Any = self.simulator()
-        simulator.use_pymunk_solver()
-        return simulator
+        return PushTSimulator(self, has_short_cuts=has_short_cuts)
 
     def tasks(self) -> Tasks:
         return listed_tasks(self, GOAL_TASKS) if self.goals else paper_tasks()
 
     def own_candidates(self, states: FloatArray) -> FloatArray:
         return _around_block(as_compiled(states, np.float64), _offset_array(self.offsets))
-
-    def known_parts(self, rows: Arrays) -> Arrays:
-        return {"centre": rows["state"][:, 2:4], "pusher": rows["state"][:, :2]}
-
-    def known_states(self, count: int, centre: Any, pusher: Any) -> FloatArray:
-        states = np.zeros((count, 5))
-        try:
-            states[:, :2], states[:, 2:4] = _points(pusher, count), _points(centre, count)
-        except (TypeError, ValueError):
-            raise RaycascadeError(
-                "Give each query's centre and pusher as x and y, in pixels."
-            ) from None
-        return states
 
     def require_whole(self, frames: Images) -> None:
         if frames.shape[1:3] != (FRAME_SIZE, FRAME_SIZE):

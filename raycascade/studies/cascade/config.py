@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from raycascade.devices.hardware import Precision
 from raycascade.encoders.spec import DINOV2
 from raycascade.records import Name, Record, Seed, unless_set
-from raycascade.sims import in_regime
 from raycascade.sims.pusht.loop import PushTLoop
+from raycascade.sims.world import in_regime
 from raycascade.stats.bootstrap import fewest_draws
 from raycascade.studies.cascade.forms import States
 from raycascade.studies.cascade.gates import Gate

@@ -9,11 +9,12 @@ from raycascade.banks.manifest import Encode, frames_per_state
 from raycascade.errors import RaycascadeError
 from raycascade.models.contract import ModelSpec
 from raycascade.records import Record, Seed, unless_set
-from raycascade.sims import AnyWorld, in_regime
+from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.contract import Tasks
 from raycascade.sims.pusht.loop import PushTLoop
 from raycascade.sims.pusht.world import PushT
 from raycascade.sims.tasks import Task, tasks_for
+from raycascade.sims.world import in_regime
 from raycascade.studies.cascade.forms import (
     DevelopmentSizes,
     OtherModel,

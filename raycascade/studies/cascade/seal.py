@@ -13,8 +13,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import Name, Record, Sha256, arrays_digest, differences, digest
 from raycascade.runs.seal import Seal
 from raycascade.seeds import counted, overlap
-from raycascade.sims import in_regime
-from raycascade.sims.world import World
+from raycascade.sims.world import World, in_regime
 from raycascade.software import software
 from raycascade.storage.files import Location
 from raycascade.studies.cascade.artifacts import CascadeArtifacts

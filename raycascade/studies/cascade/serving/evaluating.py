@@ -16,9 +16,8 @@ from raycascade.models.trial import TIMED_STATES
 from raycascade.records import differences
 from raycascade.runs.history import RUN_NAME
 from raycascade.seeds import counted, overlap
-from raycascade.sims import in_regime
 from raycascade.sims.contract import Tasks
-from raycascade.sims.world import regime_of
+from raycascade.sims.world import in_regime, regime_of
 from raycascade.storage.files import locate
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.seal import CascadeSeal
