@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["DinoWM", "Gymnasium", "StableWorldModel"]
 __getattr__ = lazy_attributes(
     __name__,
-    DinoWM="models.live.dino_wm",
+    DinoWM="models.adapters.dino_wm",
     Gymnasium="sims.custom.gym",
-    StableWorldModel="models.live.stable_worldmodel",
+    StableWorldModel="models.adapters.stable_worldmodel",
 )

@@ -17,7 +17,7 @@ from raycascade.evaluation.evaluation import (
 )
 from raycascade.evaluation.exchange import PredictionFile
 from raycascade.evaluation.running import discard_outputs
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.studies.cascade.serving.evaluating import SealedPolicy
 from raycascade.usercode.reference import trust
 
@@ -51,6 +51,9 @@ def evaluate(
     chosen = opened.tasks(tasks)  # First, since it has all code that is named after it read anew.
     labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
     specs = [_named(model, label) for label, model in labelled]
+    for spec in specs:
+        if trust_code and isinstance(spec, SealedPolicy):
+            spec.trust_code()
     if strangers := set(methods or ()) - {spec.label for spec in specs}:
         raise RaycascadeError(f"methods: no model has the label '{min(strangers)}'.")
     specs = [

@@ -18,6 +18,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import Record
 from raycascade.storage.files import JOB_MARKER, is_vacant, write_atomically
 from raycascade.storage.settings import read_settings_text
+from raycascade.studies.catalogue import kind_named
 from raycascade.studies.files import load_study, study_path
 from raycascade.usercode.reference import Reference
 
@@ -90,8 +91,8 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
         if "working_dir" in runtime_env and "://" not in str(runtime_env["working_dir"]):
             runtime_env["working_dir"] = str(path.parent / str(runtime_env["working_dir"]))
     else:
-        kind, study = load_study(job)  # A mistake should not wait for a cluster.
-        for reference in kind.user_code(study):
+        study = load_study(job)  # A mistake should not wait for a cluster.
+        for reference in kind_named(study.kind, job).user_code(study):
             _stage_code(reference, staging)
         shutil.copyfile(study_path(job), staging / "study.toml")
         words, runtime_env = ["raycascade", "run", "study.toml"], {}

@@ -9,6 +9,7 @@ from raycascade.sims.world import in_regime
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.serving.cascade import ServedCascade
 from raycascade.studies.cascade.serving.loading import open_cascade
+from raycascade.usercode.source import read_code_anew
 
 
 class Cascade(ServedCascade):
@@ -23,13 +24,18 @@ class Cascade(ServedCascade):
         regime: Mapping[str, float] | None = None,
         device: str = "cpu",
         weights: Path | str | None = None,
+        trust_code: bool = False,
     ) -> Self:
         """The run's current seal, checked against its hashes. It starts no Ray.
 
         `policy` may also be `recommended`. `pair` is a checkpoint pair's seed, and `price` one of
-        those that have thresholds; the defaults are the first pair and the study's price.
+        those that have thresholds; the defaults are the first pair and the study's price. With
+        `trust_code`, it may run models that the run names and that you never have.
         """
+        read_code_anew()
         opened = CascadeRun(location(run))
+        if trust_code:
+            opened.trust_code()
         seal = opened.served_seal()
         return open_cascade(
             cls,

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from raycascade.api.sessions import Place, Resources, cluster_for, location
 from raycascade.runs.kind import Inputs
 from raycascade.runs.stages import RESULT_STAGE, is_sealed_by
+from raycascade.studies.catalogue import kind_named
 from raycascade.studies.files import load_study
 from raycascade.usercode.source import read_code_anew
 
@@ -27,7 +28,8 @@ def run_study(
     Returns what `report.json` holds, or None for a stage before the seal.
     """
     read_code_anew()
-    kind, settings = load_study(os.fspath(study))
+    settings = load_study(os.fspath(study))
+    kind = kind_named(settings.kind, study)
     is_sealed = is_sealed_by(kind.stages, through)
     inputs = Inputs(Path(weights) if weights else None, location(latency) if latency else None)
     loaded = kind.load_inputs(settings, inputs)

@@ -11,7 +11,7 @@ from raycascade.cli import options
 from raycascade.cli.results import announce
 from raycascade.errors import RaycascadeError
 from raycascade.runs.stages import RESULT_STAGE
-from raycascade.studies.catalogue import stages_by_kind
+from raycascade.studies.catalogue import kind_named, stages_by_kind
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
@@ -49,8 +49,8 @@ def run(plan: bool, **settings: Any) -> None:
     from raycascade.runs.plan import print_plan
     from raycascade.studies.files import load_study
 
-    kind, study = load_study(settings["study"])
-    print_plan(kind.plan(study))
+    study = load_study(settings["study"])
+    print_plan(kind_named(study.kind, settings["study"]).plan(study))
 
 
 @click.command()

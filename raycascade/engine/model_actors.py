@@ -14,8 +14,8 @@ from raycascade.engine.scheduler import JobFailed, Scheduler, Step
 from raycascade.engine.shared import Shared
 from raycascade.engine.streaming import NETWORK_TIMEOUTS
 from raycascade.errors import RESUMABLE, RaycascadeError
-from raycascade.models.contract import ModelSpec
 from raycascade.models.observations import Observations
+from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, ModelWorker, Profile
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World

@@ -22,7 +22,7 @@ from raycascade.evaluation.outputs import ModelOutputs, StoredModel
 from raycascade.evaluation.overlap import require_apart
 from raycascade.evaluation.running import run_model
 from raycascade.evaluation.units import require_right_units
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.progress import say
 from raycascade.records import FORMAT_VERSION, Document, Record, Seed, Sha256
 from raycascade.sims.contract import Tasks

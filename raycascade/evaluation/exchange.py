@@ -10,8 +10,8 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import Manifest
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.outputs import ModelOutputs, StoredModel
-from raycascade.models.contract import model_fields
 from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
+from raycascade.models.spec import model_fields
 from raycascade.records import arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks
 from raycascade.storage.files import Location, children, locate
@@ -94,7 +94,8 @@ def _checked(file: Location, arrays: Arrays, manifest: Manifest, tasks: Tasks) -
         raise RaycascadeError(f"{file}: 'seed' must be the queries' own int64 array.")
     checked = {"seed": seeds.astype(np.int64)}
     for kind in [*kinds, *arrays.keys() & {TRUE_FUTURES}]:
-        values, (axes, shape) = arrays[kind], output_shape(kind, manifest.world, tasks, len(seeds))
+        values, world = arrays[kind], manifest.world
+        axes, shape = output_shape(kind, world, tasks, len(seeds), world.candidate_count)
         if kind != CONSEQUENCES and values.shape == (shape[0], shape[2]):
             values = np.broadcast_to(values[:, None], shape)  # One cost, for every task.
         elif kind != CONSEQUENCES and {each[2] for each in carried} != {of_tasks}:

@@ -7,7 +7,7 @@ from typing import Any
 
 from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
-from raycascade.models.contract import Label
+from raycascade.models.spec import Label
 from raycascade.records import Record
 from raycascade.sims.contract import Tasks
 

@@ -10,7 +10,7 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.model_actors import ModelActors
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.outputs import ModelOutputs
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, Profile
 from raycascade.progress import track
 from raycascade.records import digest

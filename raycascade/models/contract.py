@@ -1,24 +1,18 @@
-"""What a user's model provides, and how it is named."""
+"""What a model provides, be it packaged or the user's, and how it is named."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
 
-from raycascade.arrays import Arrays
+from raycascade.arrays import FloatArray, IntArray
 from raycascade.errors import RaycascadeError
+from raycascade.models.observations import Observations
 from raycascade.models.query import Query
-from raycascade.records import Record
+from raycascade.sims.catalogue import presets_with
 from raycascade.sims.contract import Tasks
-from raycascade.sims.world import World
-from raycascade.specs import split_spec
-from raycascade.usercode.reference import Reference
-
-# These stay text in a spreadsheet, a chart and a table.
-Label = Annotated[str, Field(pattern=r"^\w[\w .+@/-]{0,59}$")]
 
 
 class PredictingModel(Protocol):
@@ -35,12 +29,32 @@ Model = PredictingModel | ScoringModel
 """It may also have `stochastic`, `batch_size`, `tolerance`, `needs` and `score_true_futures`."""
 
 
+class Answer(NamedTuple):
+    losses: FloatArray
+    """(states, tasks, candidates). The lowest is the model's pick."""
+    consequences: FloatArray | None
+    """If it predicts them."""
+
+
+def ask(model: Any, query: Query, tasks: Tasks) -> Answer:
+    """Of either kind of model, if it gives NumPy arrays. `tasks` are at the query's states."""
+    if hasattr(model, "score"):
+        return Answer(model.score(query, tasks), None)
+    consequences = model.predict(query)
+    return Answer(tasks.losses(consequences), consequences)
+
+
+def preferring(picks: IntArray, candidates: int) -> FloatArray:
+    """The costs of a model that only picks: (...) -> (..., candidates)."""
+    return (np.arange(candidates) != picks[..., None]).astype(np.float64)
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a model must find in a bank. Otherwise it would give numbers, but wrong ones."""
 
     convention: str | None = None
-    """Of actions: PushT's absolute or relative, bullet's velocity, or any other world's native."""
+    """Of actions, as the world names it: such as absolute, relative or native."""
     action_range: tuple[float, float] | None = None
     frameskip: int = 1
     """Actions to each of the model's steps."""
@@ -50,60 +64,46 @@ class Needs:
     """Frames that it sees, the start among them, one for each of its steps."""
     goals: bool = False
 
-    def require(self, world: World, rows: Arrays) -> None:
-        space, length = world.traits.actions, world.candidate_length
-        past, problems = (self.history - 1) * self.frameskip, []
-        if self.convention not in (None, space.convention):
-            problems.append(f"its actions are {space.convention}, not {self.convention}")
-        if self.convention and self.convention != "absolute" and space.repeats != 1:
-            problems.append(f"it holds each action for {space.repeats} steps, not one")
-        if length != (self.horizon or length // self.frameskip) * self.frameskip:
-            problems.append(
-                f"its candidates have {length} actions, not {self.horizon or 'whole'} steps of "
-                f"{self.frameskip}"
-            )
-        if past > world.history_length:
-            problems.append(f"its starts have {world.history_length} past actions, not {past}")
-        if self.goals and not world.goals:
-            problems.append("it has no goals")
-        if self.action_range and not problems:
-            low, high = self.action_range
-            for actions in [rows["actions"], *([rows["history"][:, -past:]] if past else [])]:
-                if len(beyond := actions[(actions < low) | (actions > high)]):
-                    problems.append(
-                        f"it has an action of {beyond[0]:g}, beyond {low:g} to {high:g}"
-                    )
+    def require(self, observations: Observations) -> None:
+        problems = list(self._problems(observations))
+        if not problems:
+            problems = list(self._actions_out_of_range(observations))
         if problems:
-            hint = " The world pusht-contact suits such models." * (self.convention == "relative")
-            raise RaycascadeError(f"the bank does not fit: {'; '.join(problems)}.{hint}")
+            raise RaycascadeError(f"the bank does not fit: {'; '.join(problems)}.{self._hint}")
 
+    @property
+    def _past_steps(self) -> int:
+        return (self.history - 1) * self.frameskip
 
-class ModelSpec(Record):
-    label: Label
-    method: Label | None = None
-    """Shared by the checkpoints of one method."""
-    reference: Reference
+    @property
+    def _hint(self) -> str:
+        suitable = presets_with(self.convention) if self.convention else []
+        return f" The world {suitable[0]} suits such models." if len(suitable) == 1 else ""
 
-    @classmethod
-    def of(cls, given: Any, settings: Mapping[str, Any] | None = None) -> "ModelSpec":
-        """From `[LABEL=]SPEC`, or from a class, factory or model."""
-        target, fields = model_fields(given) if isinstance(given, str) else (given, {})
-        fields |= settings or {}
-        names: dict[str, str] = {
-            key: str(fields.pop(key)) for key in ("label", "method") if key in fields
-        }
-        reference = Reference.of(target, fields)
-        named: dict[str, Any] = {
-            "label": reference.name.strip("<>"),
-            **names,
-            "reference": reference,
-        }
-        return cls.parse(named, reference.target)
+    def _problems(self, observations: Observations) -> Iterator[str]:
+        space, length = observations.world.traits.actions, observations.rows["actions"].shape[2]
+        if self.convention not in (None, space.convention):
+            yield f"its actions are {space.convention}, not {self.convention}"
+        if self.convention not in (None, "absolute") and space.repeats != 1:
+            yield f"it holds each action for {space.repeats} steps, not one"
+        horizon = self.horizon or length // self.frameskip
+        if length != horizon * self.frameskip:
+            steps = f"{self.horizon or 'whole'} steps of {self.frameskip}"
+            yield f"its candidates have {length} actions, not {steps}"
+        if self._past_steps > observations.history_length:
+            played = observations.history_length
+            yield f"its starts have {played} past actions, not {self._past_steps}"
+        if self.goals and "goal" not in observations.rows:
+            yield "it has no goals"
 
-
-def model_fields(text: str) -> tuple[str, dict[str, Any]]:
-    """What a model's SPEC names, and its settings. Labels are kept as they were typed."""
-    target, fields = split_spec(text, verbatim=("label", "method"))
-    if labelled := re.fullmatch(r"([^=:/\\]+)=(.+)", target):
-        return labelled[2].strip(), fields | {"label": labelled[1].strip()}
-    return target, fields
+    def _actions_out_of_range(self, observations: Observations) -> Iterator[str]:
+        if self.action_range is None:
+            return
+        low, high = self.action_range
+        seen = [observations.rows["actions"]]
+        if self._past_steps and observations.history is not None:
+            seen.append(observations.history[:, -self._past_steps :])
+        for actions in seen:
+            beyond = actions[(actions < low) | (actions > high)]
+            if len(beyond):
+                yield f"it has an action of {beyond[0]:g}, beyond {low:g} to {high:g}"

@@ -1,26 +1,28 @@
 """A user's model in this process: built, put in eval mode, called, and held to its contract."""
 
-import inspect
-import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, concatenate
 from raycascade.errors import RaycascadeError
-from raycascade.models.contract import ModelSpec, Needs
+from raycascade.models.building import build, seed_globals, seeded_call
+from raycascade.models.contract import Model, Needs
 from raycascade.models.observations import Observations, Reading, When
-from raycascade.models.query import Moment, Query
+from raycascade.models.query import Moment, Query, SharedWork, observations_of, shared_work
+from raycascade.models.spec import ModelSpec
 from raycascade.records import derive_seed, digest
 from raycascade.sims.contract import Tasks
+from raycascade.sims.global_generators import call_seeded
 from raycascade.sims.world import World
 from raycascade.usercode import inspection
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import blamed
 
 CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
 ROLLOUTS_PER_BATCH, LARGEST_BATCH = 512, 64
@@ -28,38 +30,10 @@ TIMING_S, FEWEST_TIMED = 2.0, 3
 _COMPILER = "torch._dynamo"
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def seeded_call(function: Callable[[], Any], seed: int) -> Any:
-    """Whatever it draws is the same in every actor, even if it is the first to import torch."""
-    had_torch = "torch" in sys.modules
-    seed_globals(seed)
-    result = function()
-    return result if had_torch or "torch" not in sys.modules else seeded_call(function, seed)
-
-
-def build(reference: Reference, device: str) -> Any:
-    """Call a class or factory, with the `device` if it takes one. Anything else is the model."""
-    made = reference.load()
-    is_model = not inspect.isclass(made) and any(hasattr(made, m) for m in ("predict", "score"))
-    if is_model or not callable(made):
-        if reference.arguments:
-            raise RaycascadeError(f"{reference.target} is an object, and takes no arguments.")
-        return made
-    with reference.at_home(), blamed(f"Creating {reference.target}"):
-        wanted = {"device": device} if "device" in inspect.signature(made).parameters else {}
-        return seeded_call(partial(made, **wanted | reference.arguments), 0)
-
-
 class LoadedModel:
-    def __init__(self, spec: ModelSpec, tasks: Tasks, device: str) -> None:
+    def __init__(self, spec: ModelSpec, device: str) -> None:
         self.name, self._spec = f"The model '{spec.label}'", spec
-        self._tasks, self._device = tasks, device
+        self._device = device
         self._modules_before = set(sys.modules)
         model = self._model = build(spec.reference, device)
         self.kind = COSTS if hasattr(model, "score") else CONSEQUENCES
@@ -92,7 +66,7 @@ class LoadedModel:
         )
         return inspection.code_sha256([self._model, *self._modules], named, imported)
 
-    def warm_up(self, observations: Observations) -> None:
+    def warm_up(self, observations: Observations, tasks: Tasks) -> None:
         """A first call. It shows networks that the model does not hold, or builds only now."""
         met: dict[int, Any] = {}
 
@@ -109,7 +83,7 @@ class LoadedModel:
                     stack.enter_context(hooks.register_module_forward_pre_hook(meet))
                     if _COMPILER in sys.modules:  # Compiled code calls no hook.
                         stack.enter_context(torch.compiler.set_stance("force_eager"))
-                self.outputs(observations)
+                self.outputs(observations, tasks)
 
         had_compiler = _COMPILER in sys.modules
         seeded_call(call, 0)
@@ -121,73 +95,86 @@ class LoadedModel:
             tensors = [module.state_dict() for module in late]
             self.weights_sha256 = digest(self.weights_sha256, inspection.weights_sha256(tensors))
 
-    def batch_size(self, world: World) -> int:
-        """Never the number of candidates or tasks, at which a mix-up of axes raises no error."""
-        size = self.largest_batch or min(LARGEST_BATCH, ROLLOUTS_PER_BATCH // world.candidate_count)
-        return self.unambiguous(max(1, size), world)
-
-    def unambiguous(self, size: int, world: World) -> int:
-        while size > 1 and size in (world.candidate_count, len(self._tasks)):
-            size -= 1
-        return size
+    def batch_size(self, observations: Observations, tasks: Tasks) -> int:
+        candidates = observations.rows["actions"].shape[1]
+        size = self.largest_batch or min(LARGEST_BATCH, ROLLOUTS_PER_BATCH // candidates)
+        return _unambiguous(max(1, size), observations, tasks)
 
     def outputs(
-        self, observations: Observations, size: int | None = None, *, futures: bool = False
+        self,
+        observations: Observations,
+        tasks: Tasks,
+        size: int | None = None,
+        *,
+        futures: bool = False,
+        shared: SharedWork | None = None,
     ) -> Arrays:
-        """What the model says, under the name of its `kind`; with `futures`, also of the truth."""
-        with blamed(self.name):
-            getattr(self._model, "needs", Needs()).require(observations.world, observations.rows)
-        kinds = [self.kind, *([TRUE_FUTURES] if futures and self.has_true_futures else [])]
-        return concatenate(
-            {kind: self._naming_the_seed(kind, batch) for kind in kinds}
-            for batch in self._batches(observations, size or self.batch_size(observations.world))
-        )
+        """What the model says, under the name of its `kind`; with `futures`, also of the truth.
 
-    def milliseconds(self, observations: Observations) -> FloatArray:
+        Each batch's part of the `shared` work is kept there, for later queries about these starts.
+        """
+        with blamed(self.name):
+            getattr(self._model, "needs", Needs()).require(observations)
+        kinds = [self.kind, TRUE_FUTURES] if futures and self.has_true_futures else [self.kind]
+        parts = []
+        for rows in _batches(observations, tasks, size or self.batch_size(observations, tasks)):
+            is_whole = rows == slice(0, len(observations))
+            batch = observations if is_whole else observations.part(rows)
+            own = {} if shared is None else shared.setdefault((self, rows.start, rows.stop), {})
+            parts.append({kind: self._checked_call(kind, batch, tasks, own) for kind in kinds})
+        return concatenate(parts)
+
+    def milliseconds(self, observations: Observations, tasks: Tasks) -> FloatArray:
         """Calls on one state and one task. What the simulator has to render is ready before."""
         times: list[float] = []
-        for row, state in enumerate(self._batches(observations, 1)):
-            state.prepare(self._readings)
-            task = self._tasks.at(state.rows).only(row % len(self._tasks))
+        for row in range(len(observations)):
+            state = observations.part(slice(row, row + 1))
+            for reading in self._readings:
+                state.view(reading)
+            task = tasks.at(state.rows).only(row % len(tasks))
             with blamed(f"{self.name}, on seed {state.rows['seed'][0]} and one task,"):
-                times.append(self._call(self.kind, state, task)[1])
+                times.append(self._call(self.kind, state, task, {})[1])
             if len(times) >= FEWEST_TIMED and sum(times) > TIMING_S:
                 break
         return 1000 * np.array(times)
 
-    def _batches(self, observations: Observations, size: int) -> Iterator[Observations]:
-        start = 0
-        while start < len(observations):
-            stop = start + self.unambiguous(
-                min(size, len(observations) - start), observations.world
-            )
-            yield (
-                observations
-                if stop - start == len(observations)
-                else observations.part(slice(start, stop))
-            )
-            start = stop
+    def as_model(self, tasks: Tasks) -> Model:
+        """For code in this process that asks any model. Its answers are checked NumPy arrays."""
 
-    def _naming_the_seed(self, kind: str, observations: Observations) -> FloatArray:
+        def answer(query: Query, tasks: Tasks = tasks) -> FloatArray:
+            self._spec.reference.activate()
+            call = partial(self.outputs, observations_of(query), tasks, shared=shared_work(query))
+            # Such a model's calls seed the global generators, which are the caller's.
+            return (call_seeded(call) if self.stochastic else call())[self.kind]
+
+        return SimpleNamespace(**{"score" if self.kind == COSTS else "predict": answer})
+
+    def _checked_call(
+        self, kind: str, observations: Observations, tasks: Tasks, shared: SharedWork
+    ) -> FloatArray:
+        """An error names the seed at fault."""
         seeds = observations.rows["seed"]
         where = f"seed {seeds[0]}" if len(seeds) == 1 else f"the seeds {seeds[0]} to {seeds[-1]}"
         try:
             with blamed(f"{self.name}, on {where},"):
-                values, _ = self._call(kind, observations, self._tasks.at(observations.rows))
-                self._require_shape(kind, observations, values)
+                values, _ = self._call(kind, observations, tasks.at(observations.rows), shared)
+                _require_shape(kind, observations, tasks, values)
         except RaycascadeError:
-            for state in self._batches(observations, 1) if len(observations) > 1 else ():
-                self._naming_the_seed(kind, state)
+            if len(observations) > 1:
+                for row in range(len(observations)):
+                    self._checked_call(kind, observations.part(slice(row, row + 1)), tasks, {})
             raise
-        if not (finite := np.isfinite(values).all(axis=(1, 2))).all():
+        finite = np.isfinite(values).all(axis=(1, 2))
+        if not finite.all():
             raise RaycascadeError(f"{self.name} gave NaN or infinity on seed {seeds[~finite][0]}.")
         return values
 
     def _call(
-        self, kind: str, observations: Observations, tasks: Tasks
+        self, kind: str, observations: Observations, tasks: Tasks, shared: SharedWork
     ) -> tuple[FloatArray, float]:
         """The result as an array, and the seconds that it took."""
-        query = Query(observations, self._device, set() if kind == TRUE_FUTURES else self.reads)
+        reads = set() if kind == TRUE_FUTURES else self.reads
+        query = Query(observations, self._device, reads, shared)
         if self.stochastic:
             seed_globals(derive_seed(query.seeds.tolist()))
         torch = sys.modules.get("torch")
@@ -198,9 +185,8 @@ class LoadedModel:
             elif kind == COSTS:
                 result = self._model.score(query, tasks)
             else:
-                futures = Moment(
-                    observations, When("future", observations.world.candidate_length), set()
-                )
+                end = When("future", observations.rows["actions"].shape[2])
+                futures = Moment(observations, end, set())
                 result = self._model.score_true_futures(query, futures, tasks)
             if hasattr(result, "detach"):  # The copy waits for the device.
                 result = result.detach().cpu().double().numpy()
@@ -208,19 +194,35 @@ class LoadedModel:
             seconds = perf_counter() - started
         if values.dtype.kind not in "biuf":
             raise RaycascadeError(f"expected an array of numbers, got {type(result).__name__}.")
-        self._readings |= {
-            reading for reading in observations.seen if reading.when.kind != "future"
-        }
+        self._readings |= {each for each in observations.seen if each.when.kind != "future"}
         return values.astype(np.float64), seconds
 
-    def _require_shape(self, kind: str, observations: Observations, values: FloatArray) -> None:
-        axes, shape = output_shape(kind, observations.world, self._tasks, len(observations))
-        if values.shape != shape:
-            raise RaycascadeError(f"expected the shape {axes} = {shape}, got {values.shape}.")
+
+def _unambiguous(size: int, observations: Observations, tasks: Tasks) -> int:
+    """Never the number of candidates or tasks, at which a mix-up of axes raises no error."""
+    while size > 1 and size in (observations.rows["actions"].shape[1], len(tasks)):
+        size -= 1
+    return size
 
 
-def output_shape(kind: str, world: World, tasks: Tasks, states: int) -> tuple[str, tuple[int, ...]]:
+def _batches(observations: Observations, tasks: Tasks, size: int) -> Iterator[slice]:
+    start = 0
+    while start < len(observations):
+        stop = start + _unambiguous(min(size, len(observations) - start), observations, tasks)
+        yield slice(start, stop)
+        start = stop
+
+
+def _require_shape(kind: str, observations: Observations, tasks: Tasks, values: FloatArray) -> None:
+    states, candidates = observations.rows["actions"].shape[:2]
+    axes, shape = output_shape(kind, observations.world, tasks, states, candidates)
+    if values.shape != shape:
+        raise RaycascadeError(f"expected the shape {axes} = {shape}, got {values.shape}.")
+
+
+def output_shape(
+    kind: str, world: World, tasks: Tasks, states: int, candidates: int
+) -> tuple[str, tuple[int, ...]]:
     if kind == CONSEQUENCES:
-        size = world.traits.consequence_size
-        return "(states, candidates, dim)", (states, world.candidate_count, size)
-    return "(states, tasks, candidates)", (states, len(tasks), world.candidate_count)
+        return "(states, candidates, dim)", (states, candidates, world.traits.consequence_size)
+    return "(states, tasks, candidates)", (states, len(tasks), candidates)

@@ -1,23 +1,31 @@
-"""Moments of a bank's states, simulated again when they are first asked for."""
+"""What can be observed of a batch of starts. It is simulated when it is first asked for."""
 
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from copy import copy
+from time import perf_counter
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raycascade.arrays import Arrays, BoolArray, FloatArray, IntArray, take
+from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray, take
 from raycascade.errors import RaycascadeError
+from raycascade.models.unchanged import (
+    CHECKSUMS,
+    checksums,
+    require_same_outcomes,
+    require_same_states,
+)
 from raycascade.sims.contract import Snapshot
 from raycascade.sims.frames import Filter, resized
 from raycascade.sims.scenario import restore
 from raycascade.sims.world import World, simulator_of
 
 FUTURE_COLUMNS = ("outcomes", "future_features", "consequences")
-CHECKSUMS = "outcome_checksums"
-# Another platform may round differently. A changed simulator does more than that.
-ROUNDING = 1e-6
+
+_OF_CANDIDATES = (CHECKSUMS, "action_inputs")
+
+FrameEncoder = Callable[[Images], FloatArray]
 
 
 class When(NamedTuple):
@@ -26,121 +34,187 @@ class When(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """One thing to observe, at one time. `views` are the parts of frames that an encoder sees."""
+
     when: When
     what: Literal["state", "agent", "frames", "views"]
     size: int | None = None
     filter: Filter = "bilinear"
 
 
-NOW = When("past")
-
-
-def _checksums(outcomes: FloatArray) -> FloatArray:
-    """(..., 2): a weighted sum and a length. They show a change, and keep outcomes from models."""
-    weights = np.cos(np.arange(outcomes.shape[-1]))
-    return np.stack([outcomes @ weights, np.linalg.norm(outcomes, axis=-1)], axis=-1)
+NOW, GOAL = When("past"), When("goal")
 
 
 class Observations:
-    """A user's simulator may have changed unseen, so it must reproduce what it is to show."""
+    """`rows` are a bank's, or at least a `seed` and a `state`. No outcome is kept of them.
 
-    def __init__(self, world: World, rows: Arrays) -> None:
-        self.world = world
+    Without a `snapshot`, the starts are restored from the rows. An `encoder` gives features to
+    rows that have none.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        rows: Arrays,
+        snapshot: Snapshot | None = None,
+        encoder: FrameEncoder | None = None,
+    ) -> None:
+        self.world, self._snapshot, self._encoder = world, snapshot, encoder
         self.rows = {name: column for name, column in rows.items() if name not in FUTURE_COLUMNS}
-        if world.simulator_code and "outcomes" in rows:
-            self.rows[CHECKSUMS] = _checksums(rows["outcomes"])
+        if "outcomes" in rows and world.simulator_code:
+            self.rows[CHECKSUMS] = checksums(rows["outcomes"])
         self.seen: dict[Reading, NDArray[Any]] = {}
+        self._confirmed: set[str] = set()
+        self._original: Observations | None = None
+        self._beginning: Observations | None = None
+        self.simulating_s: list[float] = []
+        """What observing these, or any part of them, has taken. It is no time of a model's."""
+
+    @classmethod
+    def of(
+        cls, world: World, snapshot: Snapshot, rows: Arrays, encoder: FrameEncoder | None = None
+    ) -> Self:
+        """At any moment of some episodes. `rows` have their `seed`, and any `goal`."""
+        return cls(world, rows | {"state": snapshot.states}, snapshot, encoder)
+
+    def later(self, snapshot: Snapshot, episodes: IntArray) -> Self:
+        """Some of these episodes at a later moment. Their goals are observed once for all."""
+        rows = {name: self.rows[name][episodes] for name in ("seed", "goal") if name in self.rows}
+        later = self.of(self.world, snapshot, rows | {"episode": episodes}, self._encoder)
+        later._beginning = self
+        return later
 
     def __len__(self) -> int:
-        return len(self.rows["seed"])
+        return len(self.rows["state"])
 
-    def part(self, states: slice, order: IntArray | None = None) -> "Observations":
+    def part(self, states: slice | BoolArray, order: IntArray | None = None) -> Self:
         """Some of the states, perhaps with their candidates in another order."""
-        part = Observations(self.world, take(self.rows, states))
-        part.seen = {s: seen[states] for s, seen in self.seen.items() if s.when.kind != "future"}
+        seen = self._source.seen
+        part = self._with(take(self.rows, states))
+        part.seen = {key: seen[key][states] for key in seen if key.when.kind != "future"}
+        part._original = None
+        part._snapshot = None if self._snapshot is None else self._snapshot.part(states)
         if order is not None:
             for name in part.rows.keys() & {"actions", CHECKSUMS}:
                 part.rows[name] = part.rows[name][:, order]
         return part
 
-    def prepare(self, readings: Iterable[Reading]) -> None:
-        for reading in readings:
-            if reading not in self.seen:
-                values = self._simulate(reading)
-                self.seen[reading] = values if reading.when.kind == "future" else values[:, 0]
+    def with_candidates(self, actions: FloatArray) -> Self:
+        """The same starts. What is observed of them is shared with these."""
+        rows = {name: self.rows[name] for name in self.rows if name not in _OF_CANDIDATES}
+        other = self._with(rows | {"actions": actions})
+        other._original = self._source
+        return other
 
-    def get(self, reading: Reading) -> NDArray[Any]:
-        self.prepare([reading])
-        return self.seen[reading].copy()
+    def encoded_by(self, encoder: FrameEncoder | None) -> Self:
+        """The same, with an encoder for any features that the rows lack."""
+        other = self.with_candidates(self.rows["actions"])
+        other._encoder = encoder
+        return other
+
+    def view(self, reading: Reading) -> NDArray[Any]:
+        """Not a copy. A future has an axis for the candidates."""
+        if self._original is not None and reading.when.kind != "future":
+            return self._original.view(reading)
+        if reading not in self.seen:
+            started = perf_counter()
+            self.seen[reading] = self._observe(reading)
+            self.simulating_s.append(perf_counter() - started)
+        return self.seen[reading]
+
+    @property
+    def features(self) -> FloatArray:
+        if "features" not in self.rows:
+            if self._original is not None and self._original._encoder is self._encoder:
+                return self._original.features
+            if self._encoder is None:
+                raise RaycascadeError("this bank has no features. Build it with --encode current.")
+            self.rows["features"] = self._encoder(self.view(Reading(NOW, "views")))
+        return self.rows["features"]
+
+    @property
+    def history(self) -> FloatArray | None:
+        if "history" in self.rows or self._snapshot is None:
+            return self.rows.get("history")
+        return self._snapshot.history
+
+    @property
+    def history_length(self) -> int:
+        return 0 if self.history is None else self.history.shape[1]
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self._original is not None:
+            return self._original.snapshot
+        if self._snapshot is None:
+            restored = restore(simulator_of(self.world), self.rows)
+            require_same_states("start states", restored.states, self.rows, "state")
+            self._snapshot = restored
+        return self._snapshot
+
+    @property
+    def _source(self) -> "Observations":
+        return self if self._original is None else self._original
+
+    def _with(self, rows: Arrays) -> Self:
+        other = copy(self)
+        other.rows, other.seen, other._confirmed = rows, {}, set()
+        return other
+
+    def _observe(self, reading: Reading) -> NDArray[Any]:
+        if reading.what == "state" and reading.when in (NOW, GOAL):
+            return self.rows["state" if reading.when == NOW else "goal"]
+        if reading.when == GOAL and self._beginning is not None:
+            return self._beginning.view(reading)[self.rows["episode"]]
+        if self.world.simulator_code:
+            self._require_unchanged_simulator(reading.when)
+        values = self._simulate(reading)
+        return values if reading.when.kind == "future" else values[:, 0]
 
     def _simulate(self, reading: Reading) -> NDArray[Any]:
-        if reading.what == "state" and (column := self._stored(reading.when)):
-            return self.rows[column][:, None]
-        if self.world.simulator_code:
-            self._require_reproduced(reading.when)
-        simulator, (starts, actions) = simulator_of(self.world), self._way_to(reading.when)
+        simulator = simulator_of(self.world)
+        starts, actions = self._way_to(reading.when)
         if reading.what == "state":
             return simulator.rollout(starts, actions)
         if reading.what == "agent":
             return simulator.agent(starts, actions)
-        frames: Iterable[Any] = simulator.frames(starts, actions)
         if reading.what == "views":
-            frames = (view for views in simulator.observe(starts, actions) for view in views)
+            views = simulator.observe(starts, actions)
+            if reading.size is None:
+                return views
+            frames: Iterable[Images] = views.reshape(-1, *views.shape[2:])
+        else:
+            frames = simulator.frames(starts, actions)
         shrunk = np.stack([resized(frame, reading.size, reading.filter) for frame in frames])
         return shrunk.reshape(*actions.shape[:2], *shrunk.shape[1:])
 
-    def _stored(self, when: When) -> str | None:
-        return {NOW: "state", When("goal"): "goal"}.get(when)
-
     def _way_to(self, when: When) -> tuple[Snapshot, FloatArray]:
-        rows, nothing = self.rows, self.rows["actions"][:, :1, :0]
+        """A snapshot, and the actions that lead from it to that time."""
+        simulator, rows = simulator_of(self.world), self.rows
+        no_actions = np.empty((len(self), 1, 0, self.world.traits.action_size))
+        if when == NOW:
+            return self.snapshot, no_actions
         if when.kind == "future":
-            return self._starts, rows["actions"][:, :, : when.steps]
+            return self.snapshot, rows["actions"][:, :, : when.steps]
         if when.kind == "past":
-            history = rows["history"][:, : -when.steps] if when.steps else self._starts.history
-            return Snapshot(self._starts.states, self._starts.checkpoints, history), nothing
+            assert self.history is not None
+            return simulator.beginning(self.snapshot), self.history[:, None, : -when.steps]
         if "goal_actions" in rows:
-            return self._starts, rows["goal_actions"][:, None]
-        return simulator_of(self.world).place(rows["goal_origin"]), nothing
+            return self.snapshot, rows["goal_actions"][:, None]
+        return simulator.place(rows.get("goal_origin", rows["goal"])), no_actions
 
-    @cached_property
-    def _starts(self) -> Snapshot:
-        starts = restore(simulator_of(self.world), self.rows)
-        self._require_same("start states", _agree(starts.states, self.rows["state"]))
-        return starts
-
-    def _require_reproduced(self, when: When) -> None:
+    def _require_unchanged_simulator(self, when: When) -> None:
+        """Edited code must reproduce all that the bank holds, and other code what it shows."""
+        rows, simulator = self.rows, simulator_of(self.world)
         is_edited = any(code.is_edited for code in self.world.simulator_code)
-        if "goal_actions" in self.rows and (is_edited or when.kind == "goal"):
-            self._require_same("goals", self._has_stored_goals)
+        shows_goal, shows_future = when.kind == "goal", when.kind == "future"
+        checks_goals = "goal_actions" in rows and (is_edited or shows_goal)
         # A file's goals were never simulated, and place() may round them.
-        if "goal_origin" in self.rows and is_edited and when.kind == "goal":
-            self._require_same("goals", self._has_stored_goals)
-        if CHECKSUMS in self.rows and (is_edited or when.kind == "future"):
-            self._require_same("outcomes", self._has_stored_outcomes)
-
-    @cached_property
-    def _has_stored_goals(self) -> BoolArray:
-        reached = simulator_of(self.world).rollout(*self._way_to(When("goal")))
-        return _agree(reached[:, 0], self.rows["goal"])
-
-    @cached_property
-    def _has_stored_outcomes(self) -> BoolArray:
-        outcomes = simulator_of(self.world).rollout(self._starts, self.rows["actions"])
-        stored = self.rows[CHECKSUMS]
-        lengths = stored[..., 1:]
-        return np.all(abs(_checksums(outcomes) - stored) <= ROUNDING * lengths, axis=(1, 2))
-
-    def _require_same(self, what: str, is_same: BoolArray) -> None:
-        if not is_same.all():
-            raise RaycascadeError(
-                f"The simulator no longer gives this bank's {what}, first for seed "
-                f"{self.rows['seed'][is_same.argmin()]}, so its frames would not belong to the "
-                "bank. Restore the simulator and the files that it reads, or build a new bank."
-            )
-
-
-def _agree(states: FloatArray, stored: FloatArray) -> BoolArray:
-    if states.shape != stored.shape:
-        return np.zeros(len(stored), bool)
-    return np.all(np.isclose(states, stored, ROUNDING), axis=1)
+        checks_goals |= "goal_origin" in rows and is_edited and shows_goal
+        checks_outcomes = CHECKSUMS in rows and (is_edited or shows_future)
+        if checks_goals and "goals" not in self._confirmed:
+            require_same_states("goals", simulator.rollout(*self._way_to(GOAL))[:, 0], rows, "goal")
+            self._confirmed.add("goals")
+        if checks_outcomes and "outcomes" not in self._confirmed:
+            require_same_outcomes(simulator.rollout(self.snapshot, rows["actions"]), rows)
+            self._confirmed.add("outcomes")

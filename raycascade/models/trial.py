@@ -7,9 +7,9 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
-from raycascade.models.contract import ModelSpec
 from raycascade.models.loaded import COSTS, LoadedModel
 from raycascade.models.observations import Observations
+from raycascade.models.spec import ModelSpec
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
 
@@ -72,20 +72,19 @@ class ModelWorker:
         self, spec: ModelSpec, tasks: Tasks, world: World, trial: Arrays, device: str
     ) -> None:
         started = perf_counter()
-        self._model, self._trial = LoadedModel(spec, tasks, device), Observations(world, trial)
-        self._model.warm_up(first := Observations(world, take(trial, slice(1))))
-        self._first = self._model.outputs(first)[self._model.kind]
+        self._model, self._tasks = LoadedModel(spec, device), tasks
+        self._trial = Observations(world, trial)
+        first = Observations(world, take(trial, slice(1)))
+        self._model.warm_up(first, tasks)
+        self._first = self._model.outputs(first, tasks)[self._model.kind]
         self._load_s = perf_counter() - started
 
     def examine(self) -> Profile:
-        model, observations = self._model, self._trial
-        kind, seeds, size = (
-            model.kind,
-            observations.rows["seed"],
-            model.batch_size(observations.world),
-        )
+        model, observations, tasks = self._model, self._trial, self._tasks
+        kind, seeds = model.kind, observations.rows["seed"]
+        size = model.batch_size(observations, tasks)
         started = perf_counter()
-        expected = model.outputs(observations, size)[kind]
+        expected = model.outputs(observations, tasks, size)[kind]
         state_s = (perf_counter() - started) / len(observations)
 
         def require(values: FloatArray, tolerance: float, change: str, remedy: str) -> None:
@@ -98,7 +97,7 @@ class ModelWorker:
 
         rounding = "If that is only rounding, give it a larger `tolerance`."
         require(
-            model.outputs(observations, size)[kind],
+            model.outputs(observations, tasks, size)[kind],
             model.tolerance / 100,
             "when it was asked again",
             "It draws from a generator of its own: use query.rng."
@@ -108,7 +107,7 @@ class ModelWorker:
         if not model.stochastic:
             cycle = np.random.default_rng(0).permutation(observations.world.candidate_count)
             order = np.roll(cycle, 1)[cycle.argsort()]  # Leaves no candidate in its place.
-            permuted = model.outputs(observations.part(slice(None), order), size)[kind]
+            permuted = model.outputs(observations.part(slice(None), order), tasks, size)[kind]
             require(
                 permuted.take(order.argsort(), axis=2 if kind == COSTS else 1),
                 model.tolerance,
@@ -117,12 +116,16 @@ class ModelWorker:
             )
         if model.largest_batch != 1:
             require(
-                model.outputs(observations, 1 if size > 1 else model.largest_batch or 4)[kind],
+                model.outputs(observations, tasks, 1 if size > 1 else model.largest_batch or 4)[
+                    kind
+                ],
                 model.tolerance,
                 "with another batch size",
                 f"One state affects another, as in batch normalisation. {rounding}",
             )
-        model.milliseconds(observations.part(slice(1)))  # It has to manage with one task, too.
+        model.milliseconds(
+            observations.part(slice(1)), tasks
+        )  # It has to manage with one task, too.
         return Profile(
             kind=kind,
             weights_sha256=model.weights_sha256,
@@ -139,7 +142,9 @@ class ModelWorker:
 
     def outputs(self, world: World, rows: Arrays, futures: bool) -> tuple[Arrays, FloatArray]:
         """With this actor's answer on the first trial state, to show that it is the same model."""
-        return self._model.outputs(Observations(world, rows), futures=futures), self._first
+        return self._model.outputs(
+            Observations(world, rows), self._tasks, futures=futures
+        ), self._first
 
     def milliseconds(self, world: World, rows: Arrays) -> FloatArray:
-        return self._model.milliseconds(Observations(world, rows))
+        return self._model.milliseconds(Observations(world, rows), self._tasks)

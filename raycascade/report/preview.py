@@ -31,8 +31,8 @@ def contact_sheet(world: World, rows: Arrays) -> bytes:
     seeds = rows["seed"]
     shown = {name: rows[name][:, :CANDIDATES] for name in ("actions", "outcomes")}
     observations = Observations(world, rows | shown)
-    starts = observations.get(Reading(NOW, "views"))
-    outcomes = observations.get(Reading(When("future", world.candidate_length), "views"))
+    starts = observations.view(Reading(NOW, "views"))
+    outcomes = observations.view(Reading(When("future", world.candidate_length), "views"))
     views = np.concatenate([starts[:, None], outcomes], axis=1)
     sheet = Image.new("RGB", (views.shape[1] * CELL, len(seeds) * (CELL + CAPTION)), "#e8eaed")
     for row, column in np.ndindex(views.shape[:2]):

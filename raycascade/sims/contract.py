@@ -41,7 +41,7 @@ class Snapshot:
 
     @property
     def ended_rows(self) -> IntArray:
-        return np.flatnonzero([] if self.ended is None else self.ended)
+        return np.empty(0, np.int64) if self.ended is None else np.flatnonzero(self.ended)
 
     def history_of(self, row: int, action_size: int) -> FloatArray:
         return np.empty((0, action_size)) if self.history is None else self.history[row]
@@ -159,6 +159,11 @@ class Tasks(ABC):
     @abstractmethod
     def parameters(self) -> FloatArray:
         """(states or 1, tasks, n): each task's continuous settings, such as its goal."""
+
+    @property
+    def needs_start(self) -> bool:
+        """Whether `at` needs each start's true state."""
+        return False
 
     def at(self, rows: Arrays) -> "Tasks":
         """These tasks for the states of a bank's rows, whose goals or actions they may need."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -99,6 +100,11 @@ class ListedTasks(Tasks):
     goal: FloatArray | None = None
     """(states, dim): the consequence that would reach each state's goal."""
     goal_states: FloatArray | None = None
+
+    @cached_property
+    def needs_start(self) -> bool:
+        has_relative_goals = self.world.goals and not self.world.traits.absolute_goals
+        return has_relative_goals or any(task.loss for task in self.listed)
 
     @property
     def identity(self) -> str:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from raycascade.errors import RaycascadeError
-from raycascade.runs.kind import Kind
 from raycascade.storage.settings import read_toml
 from raycascade.studies.catalogue import KINDS, kind_named, presets
 
@@ -17,15 +16,15 @@ def study_path(study: str) -> Path:
     return path
 
 
-def load_study(study: str) -> tuple[Kind, Any]:
-    """Its kind, and its settings."""
+def load_study(study: str) -> Any:
+    """Its settings, whose `kind` says what they are."""
     path = study_path(study)
     settings = read_toml(path)
     kind = kind_named(settings.get("kind", KINDS[0]), path)
     if "kind" not in settings:
         for key in sorted(settings.keys() - kind.study_type.model_fields.keys()):
             _refuse_if_of_another_kind(key, path)
-    return kind, kind.read(settings, path)
+    return kind.read(settings, path)
 
 
 def _refuse_if_of_another_kind(key: str, path: Path) -> None:

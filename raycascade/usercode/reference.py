@@ -212,6 +212,11 @@ class Reference(Record):
         except AttributeError:
             raise RaycascadeError(f"There is no '{self.name}' in {self.source.entry}.") from None
 
+    def activate(self) -> None:
+        """Imports inside its functions then find its own modules, and no other code's namesakes."""
+        if self._key not in _objects:
+            module_of(self.source)
+
     @contextmanager
     def at_home(self) -> Iterator[None]:
         """Relative paths mean what they did where it was named, and prints stay off stdout."""

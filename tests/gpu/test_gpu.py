@@ -14,10 +14,11 @@ from raycascade.encoders.spec import EncoderSpec
 from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
 from raycascade.studies.cascade.predictors.recipes import MediumRecipe
-from raycascade.studies.cascade.predictors.residual import TorchPredictor
+from raycascade.studies.cascade.predictors.residual import ResidualNetwork
+from raycascade.studies.cascade.predictors.transformer import TokenTransformer
 from raycascade.studies.cascade.run import CascadeRun
 from tests.examples import Puck, small_bank
-from tests.studies.cascade.test_training import toy_bank
+from tests.studies.cascade.test_training import in_torch, toy_bank
 from tests.studies.cascade.test_transformer import toy_tokens, train
 from tests.support import invoke, read, run_command
 
@@ -63,13 +64,15 @@ def checkpoint():
         for _ in range(2)
     )
     assert all(np.array_equal(first[name], again[name]) for name in first)
-    return first, fit_calibrator(first, toy_bank(2, 60), 1.0, device=DEVICE)
+    return first, fit_calibrator(ResidualNetwork, first, toy_bank(2, 60), 1.0, device=DEVICE)
 
 
 def test_training_learns_and_predictions_match_the_cpu_s(checkpoint):
     fresh = toy_bank(3, 100)
     ours, expected = (
-        TorchPredictor(*checkpoint, device).predict(fresh["latents"], fresh["action_inputs"])
+        in_torch(ResidualNetwork, *checkpoint, device).forward(
+            fresh["latents"], fresh["action_inputs"]
+        )
         for device in (DEVICE, "cpu")
     )
     assert np.mean((ours - fresh["consequences"]) ** 2) < 0.15 * fresh["consequences"].var()
@@ -80,11 +83,11 @@ def test_a_transformer_trains_repeatably_and_predicts_as_on_the_cpu():
     weights, again = (train(precision="bfloat16", device=DEVICE) for _ in range(2))
     assert all(np.array_equal(weights[name], again[name]) for name in weights)
     calibrator, fresh = (
-        fit_calibrator(weights, toy_tokens(2, 60), 0.01, device=DEVICE),
+        fit_calibrator(TokenTransformer, weights, toy_tokens(2, 60), 0.01, device=DEVICE),
         toy_tokens(3, 100),
     )
     ours, expected = (
-        TorchPredictor(weights, calibrator, device).predict(
+        in_torch(TokenTransformer, weights, calibrator, device).forward(
             fresh["features"], fresh["action_inputs"]
         )
         for device in (DEVICE, "cpu")
@@ -94,7 +97,7 @@ def test_a_transformer_trains_repeatably_and_predicts_as_on_the_cpu():
 
 
 def test_a_timed_call_waits_for_the_device(checkpoint):
-    predictor, bank = TorchPredictor(*checkpoint, DEVICE), toy_bank(3, 1)
+    predictor, bank = in_torch(ResidualNetwork, *checkpoint, DEVICE), toy_bank(3, 1)
     call = predictor.forward_call(bank["latents"], bank["action_inputs"])
     with torch.inference_mode():
         call()

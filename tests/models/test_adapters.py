@@ -20,7 +20,7 @@ from torchvision.transforms import v2
 
 from raycascade import RaycascadeError
 from raycascade.adapters import DinoWM, StableWorldModel
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import ModelWorker
 from raycascade.usercode.inspection import code_sha256
 from tests.examples import small_bank

@@ -12,7 +12,7 @@ import torch
 from raycascade import Needs, RaycascadeError
 from raycascade.models import loaded as guest
 from raycascade.models import observations as scene
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import ModelWorker
 from raycascade.usercode.inspection import code_sha256
 from raycascade.usercode.objects import PickledObject

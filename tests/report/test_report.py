@@ -8,6 +8,7 @@ from raycascade.report.exports import to_latex, to_markdown
 from raycascade.report.tables import Table
 from raycascade.runs.publishing import write_page
 from raycascade.runs.summary import summarise
+from raycascade.studies.cascade.kind import KIND
 from raycascade.studies.cascade.report.verdict import findings, headline
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import browsing, invoke, read
@@ -17,9 +18,9 @@ TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126
 
 def test_the_page_in_a_browser(run_copy, tmp_path):
     run, hostile = CascadeRun(run_copy), "<script>document.title='ran'</script>"
-    summary = summarise(run)
+    summary = summarise(KIND, run)
     summary["audits"]["first"]["latency"]["hardware"] = hostile
-    alone = shutil.copy(write_page(run, summary), tmp_path)
+    alone = shutil.copy(write_page(KIND, run, summary), tmp_path)
     with browsing(alone) as page:
         assert page.title() == "Cascade audit: run"
         assert hostile in page.inner_text("body")

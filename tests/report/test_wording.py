@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from raycascade.runs.summary import print_audit
 from raycascade.studies.cascade.report import verdict
-from raycascade.studies.cascade.report.summary import print_audit
+from raycascade.studies.catalogue import kind_named
 from raycascade.studies.occlusion.report import page as occlusion_page
 from raycascade.studies.occlusion.report.tables import Rows, memory_table
 from tests.support import read
@@ -28,7 +29,7 @@ def test_states_seen_before_are_not_called_fresh(fixture, kind, opening, capsys)
     audit = audit_of(fixture)
     assert "fresh" in opening(audit)
     audit["states_seen_under"] = ["ab" * 32]
-    print_audit(kind, "main", audit)
+    print_audit(kind_named(kind, "a test"), "main", audit)
     for text in opening(audit), capsys.readouterr().out:
         assert f"states seen before (in seal {'ab' * 8})" in text
         assert "fresh" not in text

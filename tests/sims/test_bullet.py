@@ -106,8 +106,9 @@ def test_states_and_simulators_leave_no_memory_behind():
 
 def test_the_c_library_says_nothing():
     script = (
-        "import numpy; from raycascade.sims import Bullet; s = Bullet().simulator(); "
-        "starts = s.checkpoint(numpy.arange(2)); s.observe(starts, s.world.own_candidates(starts.states))"
+        "import numpy; from raycascade.sims import bullet; s = bullet.Bullet().simulator(); "
+        "starts = s.checkpoint(numpy.arange(2))\n"
+        "s.observe(starts, s.world.own_candidates(starts.states))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""

@@ -8,6 +8,7 @@ import pytest
 
 import raycascade
 from raycascade.runs.publishing import publish
+from raycascade.studies.cascade.kind import KIND
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.catalogue import kind_of
 from tests.support import TINY_STUDY, as_new_process, invoke, read, run_command
@@ -127,7 +128,7 @@ def test_a_bank_that_is_built_while_its_run_is_held_is_in_the_history_too(run_co
     options = ["--encode", "none", "--out", tmp_path / "bank", "--workers", 1]
     with CascadeRun.held(run_copy) as held:
         run_command("bank", "build", "--seal", run_copy / seal.file, *options)
-        assert publish(held)["history"]["seals"][2]["opened"]
+        assert publish(KIND, held)["history"]["seals"][2]["opened"]
     assert invoke("replay", run_copy).exit_code == 0
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raycascade import RaycascadeError
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.specs import split_spec
 from raycascade.usercode.reference import Reference
 from raycascade.usercode.source import pack, unpacked

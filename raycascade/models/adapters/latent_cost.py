@@ -10,8 +10,8 @@ from torch import Tensor
 
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
+from raycascade.models.building import build
 from raycascade.models.contract import Needs
-from raycascade.models.loaded import build
 from raycascade.models.query import Moment, Query
 from raycascade.sims.contract import Tasks
 from raycascade.usercode.reference import Reference

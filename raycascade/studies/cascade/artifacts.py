@@ -6,16 +6,12 @@ from dataclasses import dataclass
 
 from raycascade.arrays import Arrays, without_prefix
 from raycascade.artifacts import Artifact, Store
+from raycascade.studies.cascade.predictors.checkpoints import Checkpoint, Pair
+from raycascade.studies.cascade.predictors.predictor import Views
 from raycascade.studies.cascade.protocol import CascadeProtocol
 from raycascade.studies.cascade.routing.policies import select_thresholds
 from raycascade.studies.cascade.routing.routers import Routers, router_outputs
-from raycascade.studies.cascade.routing.scoring import (
-    ACTIONS_ONLY,
-    MODELS,
-    UNCHANGED,
-    Checkpoint,
-    Pair,
-)
+from raycascade.studies.cascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED
 from raycascade.studies.cascade.routing.timings import Latency
 from raycascade.training.dense import Dense
 
@@ -32,20 +28,26 @@ class CascadeArtifacts:
     def dense(self, name: str) -> Dense:
         return Dense.from_arrays(self.arrays(name))
 
-    def pairs(self) -> list[Pair]:
-        def checkpoint(name: str) -> Checkpoint:
-            calibrated = (calibrator := f"calibrator-{name}") in self.artifacts
-            return Checkpoint(self.arrays(name), self.arrays(calibrator) if calibrated else {})
+    def views(self) -> Views:
+        return Views(self.dense("pca"))
 
-        return [{m: checkpoint(f"{m}-{seed}") for m in MODELS} for seed in self.protocol.pairs]
+    def pairs(self) -> list[Pair]:
+        return [
+            {model: self._checkpoint(model, seed) for model in MODELS}
+            for seed in self.protocol.pairs
+        ]
+
+    def _checkpoint(self, model: str, seed: int) -> Checkpoint:
+        name, calibrator = f"{model}-{seed}", f"calibrator-{model}-{seed}"
+        calibration = self.arrays(calibrator) if calibrator in self.artifacts else {}
+        return Checkpoint(getattr(self.protocol, model), self.arrays(name), calibration)
 
     def controls(self) -> dict[str, Checkpoint]:
         if UNCHANGED not in self.artifacts:
             return {}
-        parts = (
-            without_prefix(part, self.arrays(UNCHANGED)) for part in ("weights.", "calibrator.")
-        )
-        return {UNCHANGED: Checkpoint(*parts)}
+        stored = self.arrays(UNCHANGED)
+        weights, calibrator = (without_prefix(part, stored) for part in ("weights.", "calibrator."))
+        return {UNCHANGED: Checkpoint(self.protocol.medium, weights, calibrator)}
 
     def actions_only(self) -> Dense | None:
         return self.dense(ACTIONS_ONLY) if ACTIONS_ONLY in self.artifacts else None

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from raycascade.arrays import Arrays
 from raycascade.artifacts import Artifact, Store, arrays_to_bytes
@@ -11,7 +10,7 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import to_parquet
 from raycascade.banks.writer import existing_manifest
-from raycascade.encoders.spec import EncoderSpec, Weights
+from raycascade.encoders.spec import Weights
 from raycascade.engine.building import build_banks, score_banks
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
@@ -24,7 +23,7 @@ from raycascade.runs.training_jobs import measure_alone
 from raycascade.storage.files import Location
 from raycascade.studies.cascade.analysis import analyse
 from raycascade.studies.cascade.ledgers import BankLedger, ledger_table
-from raycascade.studies.cascade.loop.playing import Player
+from raycascade.studies.cascade.loop.playing import EpisodeWorker
 from raycascade.studies.cascade.loop.results import EPISODES, play_episodes
 from raycascade.studies.cascade.replay import replay_audit
 from raycascade.studies.cascade.routing.ledger import predicted_losses
@@ -33,7 +32,14 @@ from raycascade.studies.cascade.routing.scoring import MODELS, Scorer
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.seal import BankReference, CascadeSeal, study_software
 from raycascade.studies.cascade.serving.cascade import ServedCascade
-from raycascade.studies.cascade.serving.loading import SERVED, blueprint, sealed_weights
+from raycascade.studies.cascade.serving.loading import (
+    SERVED,
+    CascadeFactory,
+    SealedEncoder,
+    cascade_factory,
+    sealed_encoder,
+    why_not_timed,
+)
 from raycascade.studies.cascade.user_models import score_user_models
 
 
@@ -120,6 +126,8 @@ class Audit:
     @cached_property
     def served(self) -> Artifact:
         """Each policy timed as one call, on the first bank's queries, after all other work."""
+        if reason := why_not_timed(self._seal.protocol):
+            raise RaycascadeError(f"This run's whole calls cannot be timed: {reason}.")
         _ = self.result
         return self._store.ensure(SERVED, self._seal.digest, self._time_whole, "json")
 
@@ -127,23 +135,25 @@ class Audit:
     def episodes(self) -> Artifact | None:
         def play() -> bytes:
             bank = next(iter(self.banks.values()))
-            player = partial(Player, self._seal.protocol.task_set, *self._cascades(bank))
+            worker = partial(EpisodeWorker, self._seal.protocol.task_set, *self._cascades(bank))
             rows, world = bank.head(self._seal.plan.episodes), bank.manifest.world
             return arrays_to_bytes(
-                play_episodes(self._cluster, player, world, rows, "Closed loops")
+                play_episodes(self._cluster, worker, world, rows, "Closed loops")
             )
 
         wanted = self._seal.plan.episodes
         return self._store.ensure(EPISODES, self._seal.digest, play) if wanted else None
 
-    def _cascades(self, bank: Bank) -> tuple[list[Any], tuple[EncoderSpec, bytes]]:
-        """Each pair's blueprint, and the encoder that they share."""
+    def _cascades(
+        self, bank: Bank
+    ) -> tuple[list[CascadeFactory[ServedCascade]], SealedEncoder | None]:
+        """What builds each pair's, and the encoder that they share."""
         protocol = self._seal.protocol
-        blueprints = [
-            blueprint(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
+        factories = [
+            cascade_factory(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
             for pair in range(len(protocol.pairs))
         ]
-        return blueprints, sealed_weights(self._seal, self._weights_path)
+        return factories, sealed_encoder(self._seal, self._weights_path)
 
     def _time_whole(self) -> bytes:
         from raycascade.studies.cascade.serving.whole_calls import (
@@ -160,9 +170,9 @@ class Audit:
         picks = {name: values.argmin(axis=-1) for name, values in losses.items()}
         # Other code may have rounded a near tie the other way.
         is_own = self._run.result(self.result)["software"] == self._software
-        (blueprints, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
+        (factories, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
         expected = picks if is_own else None
-        job = partial(time_whole, blueprints, encoder, rows, escalated, expected, protocol.timing)
+        job = partial(time_whole, factories, encoder, rows, escalated, expected, protocol.timing)
         return json_bytes(measure_alone(self._cluster, "Timing whole calls", job))
 
     def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
@@ -172,7 +182,7 @@ class Audit:
             banks = [bank for bank in self.banks.values() if bank.folder in specs]
             scored = score_user_models(self._cluster, fitted, banks, self._label)
             return {k: rows | router_outputs(tasks, routers, rows) for k, rows in scored.items()}
-        models = fitted.dense("pca"), fitted.pairs(), routers, fitted.controls()
+        models = fitted.views(), fitted.pairs(), routers, fitted.controls()
         scorer = partial(Scorer, tasks, *models, actions_only=fitted.actions_only())
         heavy = protocol.has_transformers
         return score_banks(self._cluster, scorer, specs, self._weights(), self._label, heavy=heavy)

@@ -52,13 +52,8 @@ class CascadeStudy(CascadeProtocol):
         for name, plan in self.audits.items():
             for bank, regime in plan.regimes.items():
                 in_regime(self.world, regime, f"audits.{name}.regimes.{bank}")
-            can_loop = (
-                isinstance(self.world, PushTLoop) and not self.has_user_models and not self.tasks
-            )
-            if plan.episodes and not can_loop:
-                raise ValueError(
-                    f"audits.{name}.episodes: these need pusht-loop's own task, and recipes"
-                )
+            if plan.episodes and (self.tasks or not isinstance(self.world, PushTLoop)):
+                raise ValueError(f"audits.{name}.episodes: these need pusht-loop's own task")
             rivals = [each for _, each in plan.gate if isinstance(each, tuple)]
             if self.has_user_models and any("image_control" in each for each in rivals):
                 raise ValueError(f"audits.{name}.gate: live models have no image_control")

@@ -160,7 +160,7 @@ class Development:
         return _as_json(measure_alone(self._cluster, "Latency", self._timing_job()))
 
     def _timing_job(self) -> Callable[..., Latency]:
-        models = self._fitted.pairs(), self._fitted.routers()
+        models = self._fitted.views(), self._fitted.pairs(), self._fitted.routers()
         queries = self._describe("validation") | self._scores("validation")
         return partial(measure_latency, self._tasks, *models, queries, self._study.timing)
 
@@ -184,9 +184,7 @@ class Development:
         )
 
     def _predict(self, use: str) -> bytes:
-        scorer = partial(
-            Scorer, self._tasks, self._fitted.dense("pca"), self._fitted.pairs(), [], {}
-        )
+        scorer = partial(Scorer, self._tasks, self._fitted.views(), self._fitted.pairs(), [], {})
         specs = {bank.folder: bank.manifest.spec for bank in self._banks_for(use)}
         label, heavy = f"Predictions for {use} states", self._has_transformers
         scored = score_banks(self._cluster, scorer, specs, None, label, heavy=heavy)

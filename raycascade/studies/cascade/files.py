@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from raycascade.errors import RaycascadeError
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.sims.requests import make_world
 from raycascade.sims.task_requests import make_tasks
 from raycascade.studies.cascade.config import CascadeStudy

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.records import Record, unless_set
 from raycascade.sims.bullet.world import Bullet
 from raycascade.sims.world import World

@@ -9,7 +9,7 @@ from raycascade.encoders.spec import token_shape
 from raycascade.runs.plan import PlannedStage
 from raycascade.sims.pusht.pose import PUSH_INPUTS
 from raycascade.studies.cascade.config import CascadeStudy
-from raycascade.studies.cascade.predictors.compiled import THUMBNAIL_SIZE
+from raycascade.studies.cascade.predictors.predictor import THUMBNAIL_SIZE
 from raycascade.studies.cascade.predictors.recipes import (
     DirectRecipe,
     PoseRecipe,

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from raycascade.banks.manifest import Encode, frames_per_state
 from raycascade.errors import RaycascadeError
-from raycascade.models.contract import ModelSpec
+from raycascade.models.spec import ModelSpec
 from raycascade.records import Record, Seed, unless_set
 from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.contract import Tasks

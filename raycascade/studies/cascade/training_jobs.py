@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from raycascade.artifacts import Artifact
 from raycascade.banks.bank import Bank
 from raycascade.devices.hardware import Precision
 from raycascade.engine.shared import Shared, call_with_values
+from raycascade.records import Record
 from raycascade.runs.training_jobs import TrainingJob
+from raycascade.sims.contract import Tasks
 from raycascade.studies.cascade.artifacts import CascadeArtifacts
 from raycascade.studies.cascade.predictors import (
     direct_training,
@@ -27,6 +28,8 @@ from raycascade.studies.cascade.predictors.recipes import (
     RouterRecipe,
     TransformerRecipe,
 )
+from raycascade.studies.cascade.predictors.residual import ResidualNetwork
+from raycascade.studies.cascade.predictors.transformer import TokenTransformer
 from raycascade.studies.cascade.protocol import CascadeProtocol
 from raycascade.studies.cascade.routing.fitting import fit_actions_only, fit_image_pca, fit_router
 from raycascade.studies.cascade.routing.scoring import ACTIONS_ONLY, MODELS, UNCHANGED
@@ -68,59 +71,71 @@ def predictors(
     protocol: CascadeProtocol, rows: BankRows, precision: Callable[[], Precision]
 ) -> dict[str, TrainingJob]:
     """`precision` may need a cluster, so only Transformers ask for it."""
-
-    def fit(train: Any, uses: tuple[str, ...], *settings: object, **more: Any) -> TrainingJob:
-        return TrainingJob(
-            (rows.identity(*uses), *settings[:2]),
-            lambda: partial(call_with_values, train, *map(rows.load, uses), *settings),
-            **more,
-        )
-
-    def job(model: str, seed: int) -> TrainingJob:
-        with_selection = "training", "selection"
-        match recipe := getattr(protocol, model):
-            case DirectRecipe():
-                return fit(direct_training.train_direct, ("training",), recipe, seed)
-            case PoseRecipe():
-                return fit(direct_training.train_pose, ("training", "physics"), recipe, seed)
-            case TransformerRecipe():
-                # The banks' digests already tell one precision from another.
-                train, epochs = transformer_training.train_epoch, recipe.epochs
-                return fit(train, with_selection, recipe, seed, precision(), epochs=epochs)
-        return fit(latent_training.train_predictor, with_selection, recipe, seed)
-
     longest_first = product(reversed(MODELS), protocol.pairs)
-    fits = {f"{model}-{seed}": job(model, seed) for model, seed in longest_first}
+    jobs = {
+        f"{model}-{seed}": _predictor(getattr(protocol, model), seed, rows, precision)
+        for model, seed in longest_first
+    }
     if protocol.has(DirectRecipe, PoseRecipe):
-        tasks, blind = protocol.task_set, RouterRecipe(hidden=(256, 256), epochs=40)
-        fits[ACTIONS_ONLY] = TrainingJob(
-            (rows.identity("training"), tasks.identity, blind),
-            lambda: partial(
-                call_with_values, fit_actions_only, rows.load("training"), tasks, blind
-            ),
-        )
-    return fits
+        jobs[ACTIONS_ONLY] = _actions_only(protocol.task_set, rows)
+    return jobs
+
+
+def _predictor(
+    recipe: Record, seed: int, rows: BankRows, precision: Callable[[], Precision]
+) -> TrainingJob:
+    train: Callable[..., Arrays] = latent_training.train_predictor
+    uses: tuple[str, ...] = "training", "selection"
+    settings: tuple[object, ...] = recipe, seed
+    epochs = None
+    match recipe:
+        case DirectRecipe():
+            train, uses = direct_training.train_direct, ("training",)
+        case PoseRecipe():
+            train, uses = direct_training.train_pose, ("training", "physics")
+        case TransformerRecipe():
+            train, epochs = transformer_training.train_epoch, recipe.epochs
+            # It is no part of the key: the banks' digests tell one precision from another.
+            settings += (precision(),)
+
+    def prepare() -> Callable[..., Arrays]:
+        return partial(call_with_values, train, *map(rows.load, uses), *settings)
+
+    return TrainingJob((rows.identity(*uses), recipe, seed), prepare, epochs)
+
+
+def _actions_only(tasks: Tasks, rows: BankRows) -> TrainingJob:
+    recipe = RouterRecipe(hidden=(256, 256), epochs=40)
+
+    def prepare() -> Callable[..., Arrays]:
+        return partial(call_with_values, fit_actions_only, rows.load("training"), tasks, recipe)
+
+    return TrainingJob((rows.identity("training"), tasks.identity, recipe), prepare)
 
 
 def calibrators(
     fitted: CascadeArtifacts, trained: Mapping[str, Artifact], rows: BankRows
 ) -> dict[str, TrainingJob]:
+    """For the predictors that give a view, and not yet its consequence."""
     protocol, alpha = fitted.protocol, fitted.protocol.ridge_alpha
 
-    def job(name: str, fit: Callable[..., Arrays] = latent_training.fit_calibrator) -> TrainingJob:
-        return TrainingJob(
-            (trained[name], rows.identity("calibration"), alpha),
-            lambda: partial(
-                call_with_values, fit, fitted.arrays(name), rows.load("calibration"), alpha
-            ),
-        )
+    def job(name: str, fit: Callable[..., Arrays]) -> TrainingJob:
+        def prepare() -> Callable[..., Arrays]:
+            weights, bank = fitted.arrays(name), rows.load("calibration")
+            return partial(call_with_values, fit, weights, bank, alpha)
 
-    recipes = {name: getattr(protocol, name.partition("-")[0], None) for name in trained}
-    of_views = [n for n in recipes if isinstance(recipes[n], MediumRecipe | TransformerRecipe)]
-    fits = {f"calibrator-{name}": job(name) for name in of_views}
+        return TrainingJob((trained[name], rows.identity("calibration"), alpha), prepare)
+
+    network = TokenTransformer if protocol.has_transformers else ResidualNetwork
+    calibrate = partial(latent_training.fit_calibrator, network)
+    jobs = {
+        f"calibrator-{model}-{seed}": job(f"{model}-{seed}", calibrate)
+        for model, seed in product(reversed(MODELS), protocol.pairs)
+        if isinstance(getattr(protocol, model), MediumRecipe | TransformerRecipe)
+    }
     if protocol.has_transformers:
-        fits[UNCHANGED] = job(min(trained), transformer_training.fit_unchanged)
-    return fits
+        jobs[UNCHANGED] = job(min(trained), transformer_training.fit_unchanged)
+    return jobs
 
 
 def image_pca(rows: RouterRows) -> TrainingJob:

@@ -10,15 +10,11 @@ from raycascade.models.trial import TIMED_STATES, TRIAL_STATES
 from raycascade.records import digest, json_bytes
 from raycascade.stats.units import require_right_unit
 from raycascade.studies.cascade.development import Artifacts, Development
+from raycascade.studies.cascade.recorded import RecordedModel
 from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.stopwatch import measure_latency
 from raycascade.studies.cascade.routing.timings import Latency
-from raycascade.studies.cascade.user_models import (
-    actors_for,
-    recorded_actors,
-    require_recorded,
-    score_user_models,
-)
+from raycascade.studies.cascade.user_models import actors_for, recorded_actors, score_user_models
 
 
 class UserDevelopment(Development):
@@ -51,7 +47,7 @@ class UserDevelopment(Development):
                     f"trial-{name}", key, partial(arrays_to_bytes, answers)
                 )
                 self._artifacts.update(made)
-                require_recorded(actors, self._fitted, name)
+                RecordedModel.of(self._fitted, model, pair).require_same(profile)
         return made
 
     def _predict(self, use: str) -> bytes:
@@ -77,5 +73,5 @@ class UserDevelopment(Development):
             timed[f"{model}_ms", pair] = times
         routers, queries = self._fitted.routers(), self._scores("validation")
         return partial(
-            measure_latency, self._tasks, [], routers, queries, self._study.timing, timed
+            measure_latency, self._tasks, None, [], routers, queries, self._study.timing, timed
         )

@@ -1,13 +1,12 @@
 """The user's own models as Medium and Full: sealed by their hashes and by their answers."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
 import numpy as np
 
-from raycascade.arrays import Arrays, concatenate, without_prefix
+from raycascade.arrays import Arrays, concatenate
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.engine.cluster import Cluster
@@ -19,6 +18,7 @@ from raycascade.progress import track
 from raycascade.storage.files import Location
 from raycascade.studies.cascade.artifacts import CascadeArtifacts
 from raycascade.studies.cascade.protocol import CascadeProtocol
+from raycascade.studies.cascade.recorded import RecordedModel, not_recorded
 from raycascade.studies.cascade.routing.routers import costs_key
 from raycascade.studies.cascade.routing.scoring import MODELS, derived_columns
 
@@ -30,29 +30,13 @@ def actors_for(
     return ModelActors(cluster, protocol.user_models(model)[pair], protocol.task_set, world, trial)
 
 
-def require_recorded(actors: ModelActors, fitted: CascadeArtifacts, name: str) -> None:
-    recorded = json.loads(fitted.store.read(fitted.artifacts[name]))
-    changed = [key for key, value in actors.profile.hashes.items() if value != recorded[key]]
-    if changed or not actors.profile.agrees_with(fitted.arrays(f"trial-{name}")["outputs"]):
-        what = " and ".join(key.removesuffix("_sha256") for key in changed) or "answers"
-        raise _not_recorded(name, what)
-
-
-def _not_recorded(name: str, what: str) -> RaycascadeError:
-    return RaycascadeError(
-        f"The model {name} is not the one that this run recorded: it differs in its {what}. "
-        "Restore it and the files that it reads, or run the study in a new folder."
-    )
-
-
 @contextmanager
 def recorded_actors(
     cluster: Cluster, fitted: CascadeArtifacts, model: str, pair: int
 ) -> Iterator[ModelActors]:
-    name = f"{model}-{fitted.protocol.pairs[pair]}"
-    trial = without_prefix("rows.", fitted.arrays(f"trial-{name}"))
-    with actors_for(cluster, fitted.protocol, model, pair, trial) as actors:
-        require_recorded(actors, fitted, name)
+    recorded = RecordedModel.of(fitted, model, pair)
+    with actors_for(cluster, fitted.protocol, model, pair, recorded.trial) as actors:
+        recorded.require_same(actors.profile)
         yield actors
 
 
@@ -88,7 +72,7 @@ def require_recorded_answers(
                 answers = concatenate(_outputs(actors, banks, advance).values())[kind]
             row = disagreement(stored[_column(model, kind)][:, pair], answers, kind, tolerance)
             if row is not None:
-                raise _not_recorded(f"{model}-{seed}", f"answer on seed {stored['seed'][row]}")
+                raise not_recorded(f"{model}-{seed}", f"answer on seed {stored['seed'][row]}")
 
 
 def score_user_models(

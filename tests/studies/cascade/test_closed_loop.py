@@ -10,11 +10,13 @@ from gym_pusht.envs import PushTEnv
 from PIL import Image
 
 import raycascade
+from raycascade.episodes.loop import run_episodes
+from raycascade.episodes.planner import Planner
+from raycascade.episodes.references import Oracle
 from raycascade.sims.pusht.loop import has_arrived, pose_errors
 from raycascade.sims.pusht.pose import Paths, poses
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
-from raycascade.studies.cascade.loop.playing import play
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import invoke, read, refusal, run_command
 
@@ -46,13 +48,9 @@ def looped(tmp_path_factory):
 
 
 def test_an_episode_is_gym_pusht_s():
-    (_, row), taken = rows_of([3]), []
-
-    def first(starts, query):
-        taken.append(query["actions"][0, 0])
-        return 0, False, 0
-
-    states, env = play(WORLD, row, first, 6)["states"], PushTEnv()
+    start, row = rows_of([3])
+    played = run_episodes(WORLD, start, row, Planner(Oracle(), WORLD.tasks()), 12)
+    (states,), (taken,), env = played.states, played.actions, PushTEnv()
     env.reset(seed=3)
     for state, targets in zip(states, [row["history"][0], *taken], strict=True):
         for target in targets.repeat(WORLD.hold, axis=0):
@@ -116,7 +114,7 @@ def test_the_served_cascade_needs_no_centre_and_decides_as_audited(looped):
     served = cascade.decide(0, frame=bank.query().frames(), actions=scores["actions"], **given)
     losses = WORLD.tasks().at(scores).losses(scores["medium"][:, 0])
     assert np.array_equal(served.candidate, losses[:, 0].argmin(axis=1))
-    with pytest.raises(raycascade.RaycascadeError, match="Give the block's goal"):
+    with pytest.raises(raycascade.RaycascadeError, match="Give the goal as 3 finite numbers"):
         cascade.decide(
             0, frame=bank.query().frames(), actions=scores["actions"], pusher=given["pusher"]
         )

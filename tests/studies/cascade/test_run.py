@@ -10,13 +10,12 @@ import pytest
 
 import raycascade
 from raycascade.banks.bank import Bank
-from raycascade.cli.study import STAGES
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
 from raycascade.sims.pusht.world import PushT
+from raycascade.studies.cascade import STAGES, development
 from raycascade.studies.cascade import audit as audit_module
-from raycascade.studies.cascade import development
 from raycascade.studies.cascade.routing.ledger import Entry, policies_for
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import (
@@ -110,7 +109,7 @@ def test_compare_on_the_ledger_gives_ray_data_s_intervals(finished):
 @pytest.mark.usefixtures("without_ray")
 def test_finished_stages_are_not_repeated_even_after_an_upgrade(finished, run_copy, monkeypatch):
     monkeypatch.setattr(development, "study_software", lambda *_: {"raycascade": "99"})
-    for stage in STAGES["cascade"][:-2]:
+    for stage in STAGES[:-2]:
         assert (
             f"Stage '{stage}' is done"
             in invoke("stage", stage, finished.study, "--out", run_copy).stdout

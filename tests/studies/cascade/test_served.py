@@ -17,7 +17,7 @@ from raycascade.studies.cascade.routing.policies import best_threshold
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import invoke, read, refusal, run_command
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 BETTER = """
 pairs = [1]
 latent_size = 8
@@ -86,13 +86,12 @@ def test_every_decision_equals_the_audit_s_singly_and_in_a_batch(finished, pair,
 @pytest.mark.parametrize("fixture", ["format-1", "format-1-bullet"])
 def test_every_task_is_decided_from_one_prediction(fixture):
     bank, expected = audited(run := FIXTURES / fixture / "run")
-    world, rows = bank.manifest.world, bank.read()
+    world = bank.manifest.world
     for policy, (picks, _) in expected.items():
         cascade = Cascade.load(run, policy=policy, regime=regime_of(world))
-        models = cascade.predictors = {
-            m: Mock(wraps=p, reads=p.reads) for m, p in cascade.predictors.items()
-        }
-        served = cascade.picks_for_every_task(features=rows["features"], **world.known_parts(rows))
+        models = cascade.models = {name: Mock(wraps=each) for name, each in cascade.models.items()}
+        query = bank.query(len(bank))
+        served = cascade.score(query, cascade.tasks).argmin(axis=2)
         assert np.array_equal(served, picks)
         assert max(model.predict.call_count for model in models.values()) == 1
 
@@ -100,8 +99,8 @@ def test_every_task_is_decided_from_one_prediction(fixture):
 def test_frames_give_the_same_decisions_and_a_pixel_medium_skips_the_encoder(better, weights):
     bank, expected = audited(better)
     cascade, encoded = Cascade.load(better, weights=weights.path), []
-    encoder = cascade.reader._encoder()
-    cascade.reader._encoder = lambda: lambda views: encoded.append(len(views)) or encoder(views)
+    encoder = cascade.reader.encoder
+    cascade.reader.encoder = lambda views: encoded.append(len(views)) or encoder(views)
     picks, escalated = expected["router"]
     tasks = np.arange(len(bank)) % 39
     served = cascade.decide(tasks, frame=bank.query(len(bank)).frames(), **positions(bank.read()))
@@ -124,7 +123,10 @@ def test_a_released_run_is_served(fixture):
     bank, expected = audited(run := FIXTURES / fixture / "run")
     world, rows = bank.manifest.world, bank.read()
     regime = {name: getattr(world, name) for name in world.traits.regime}
-    cascade, given = Cascade.load(run, regime=regime), world.known_parts(rows)
+    cascade, given = (
+        Cascade.load(run, regime=regime),
+        positions(rows) if world.traits.known_points else {},
+    )
     served = [
         cascade.decide(name, features=rows["features"], **given) for name in cascade.tasks.names
     ]

@@ -9,12 +9,18 @@ from hypothesis import strategies as st
 
 from raycascade.devices import batches
 from raycascade.errors import RaycascadeError
-from raycascade.studies.cascade.predictors.compiled import load_predictor
+from raycascade.studies.cascade.predictors.compiled import ResidualPredictor
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
+from raycascade.studies.cascade.predictors.network import TorchPredictor
+from raycascade.studies.cascade.predictors.predictor import Views
 from raycascade.studies.cascade.predictors.recipes import FullRecipe, MediumRecipe, RouterRecipe
-from raycascade.studies.cascade.predictors.residual import ResidualNetwork, TorchPredictor
+from raycascade.studies.cascade.predictors.residual import ResidualNetwork
 from raycascade.training.dense import Dense
 from raycascade.training.regression import fit_pca, fit_regressor
+
+
+def in_torch(kind, weights, calibrator, device="cpu"):
+    return TorchPredictor(Views(None), kind.from_arrays(weights), calibrator, device)
 
 
 def toy_bank(seed, states):
@@ -58,8 +64,8 @@ def test_pca_refuses_to_whiten_noise():
 
 def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
     weights, bank, fresh = train(), toy_bank(2, 60), toy_bank(3, 100)
-    calibrator = fit_calibrator(weights, bank, 1.0, device="cpu")
-    predicted = TorchPredictor(weights, calibrator, "cpu").predict(
+    calibrator = fit_calibrator(ResidualNetwork, weights, bank, 1.0, device="cpu")
+    predicted = in_torch(ResidualNetwork, weights, calibrator).forward(
         fresh["latents"], fresh["action_inputs"]
     )
     assert np.mean((predicted - fresh["consequences"]) ** 2) < 0.15 * fresh["consequences"].var()
@@ -79,13 +85,13 @@ def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
 
 def test_the_compiled_predictor_equals_torch_s_whatever_the_batch():
     weights, fresh = train(hidden=(70, 33), epochs=3), toy_bank(3, 50)
-    calibrator = fit_calibrator(weights, toy_bank(2, 60), 1.0, device="cpu")
+    calibrator = fit_calibrator(ResidualNetwork, weights, toy_bank(2, 60), 1.0, device="cpu")
     inputs = 3 * fresh["latents"], fresh["action_inputs"]
-    compiled = load_predictor(weights, calibrator, "cpu")
-    expected = TorchPredictor(weights, calibrator, "cpu").predict(*inputs)
-    assert compiled.predict(*inputs) == pytest.approx(expected, abs=2e-6)
+    compiled = ResidualPredictor(Views(None), weights, calibrator)
+    expected = in_torch(ResidualNetwork, weights, calibrator).forward(*inputs)
+    assert compiled.forward(*inputs) == pytest.approx(expected, abs=2e-6)
     assert np.array_equal(
-        compiled.predict(*(x[7:8] for x in inputs)), compiled.predict(*inputs)[7:8]
+        compiled.forward(*(x[7:8] for x in inputs)), compiled.forward(*inputs)[7:8]
     )
 
 

@@ -8,7 +8,6 @@ import torch
 from raycascade.records import derive_seed
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator
 from raycascade.studies.cascade.predictors.recipes import FullTransformerRecipe, TransformerRecipe
-from raycascade.studies.cascade.predictors.residual import TorchPredictor
 from raycascade.studies.cascade.predictors.transformer import TokenTransformer
 from raycascade.studies.cascade.predictors.transformer_training import (
     COLUMNS,
@@ -17,6 +16,7 @@ from raycascade.studies.cascade.predictors.transformer_training import (
     train_epoch,
 )
 from raycascade.training.loop import seeded
+from tests.studies.cascade.test_training import in_torch
 
 SMALL = TransformerRecipe(width=16, heads=2, layers=1, epochs=12, learning_rate=0.01)
 
@@ -63,8 +63,8 @@ def test_the_loss_is_squared_error_plus_a_cross_entropy():
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_it_learns_what_needs_attention_to_another_token(precision):
     weights, fresh = train(precision=precision), toy_tokens(3, 100)
-    calibrator = fit_calibrator(weights, toy_tokens(2, 60), 0.01, device="cpu")
-    predicted = TorchPredictor(weights, calibrator, "cpu").predict(
+    calibrator = fit_calibrator(TokenTransformer, weights, toy_tokens(2, 60), 0.01, device="cpu")
+    predicted = in_torch(TokenTransformer, weights, calibrator).forward(
         fresh["features"], fresh["action_inputs"]
     )
     # Knowing the tokens and the actions, but not the gate, leaves 0.1.
@@ -86,7 +86,7 @@ def test_fewer_rows_than_inputs_give_the_same_ridge_regression():
     solution = np.linalg.lstsq(
         design, np.r_[bank["consequences"].reshape(-1, 2), np.zeros((14, 2))]
     )
-    calibrator = fit_calibrator(weights, bank, 1.0, device="cpu")
+    calibrator = fit_calibrator(TokenTransformer, weights, bank, 1.0, device="cpu")
     assert np.c_[calibrator["weight"], calibrator["bias"]] == pytest.approx(solution[0].T, abs=1e-5)
 
 

@@ -8,7 +8,7 @@ from raycascade.banks.bank import Bank
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest, json_bytes
-from raycascade.studies.cascade.loop.playing import REFERENCES, Player
+from raycascade.studies.cascade.loop.playing import REFERENCES, EpisodeWorker
 from raycascade.studies.cascade.loop.results import PILOT, measures, play_episodes
 from raycascade.studies.cascade.protocol import CascadeProtocol
 
@@ -17,11 +17,11 @@ PILOT_EPISODES, LEAST_ORACLE, MOST_RANDOM = 200, 0.8, 0.1
 
 def pilot(cluster: Cluster, store: Store, protocol: CascadeProtocol, bank: Bank) -> Artifact:
     """The references on validation starts. Goals must be within reach, and not by chance."""
-    player = partial(Player, protocol.task_set, [], None)
+    worker = partial(EpisodeWorker, protocol.task_set, [], None)
 
     def rates() -> bytes:
         rows = bank.head(PILOT_EPISODES)
-        played = play_episodes(cluster, player, protocol.world, rows, "Pilot")
+        played = play_episodes(cluster, worker, protocol.world, rows, "Pilot")
         success = {name: float(measures(played, name)["success"].mean()) for name in REFERENCES}
         return json_bytes(success | {"episodes": len(rows["seed"])})
 

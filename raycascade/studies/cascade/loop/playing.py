@@ -1,103 +1,85 @@
 """Closed loops: a policy observes, picks a candidate, executes it, and observes again."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from time import perf_counter
+from collections.abc import Sequence
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, concatenate, take
-from raycascade.encoders.spec import EncoderSpec
-from raycascade.records import derive_seed
-from raycascade.sims.contract import Snapshot, Tasks
-from raycascade.sims.episodes import run_episodes
-from raycascade.sims.pusht.loop import has_arrived
-from raycascade.sims.scenario import draw_candidates, restore
+from raycascade.arrays import Arrays, FloatArray, concatenate, prefixed, take
+from raycascade.episodes.loop import run_episodes
+from raycascade.episodes.planner import Planner
+from raycascade.episodes.references import Oracle, RandomPick
+from raycascade.models.contract import Model, preferring
+from raycascade.models.query import Query
+from raycascade.sims.contract import Tasks
+from raycascade.sims.scenario import restore
 from raycascade.sims.world import World, simulator_of
-from raycascade.studies.cascade.routing.ledger import true_losses
 from raycascade.studies.cascade.serving.cascade import ServedCascade
-from raycascade.studies.cascade.serving.loading import Blueprint, sharing_an_encoder
+from raycascade.studies.cascade.serving.loading import CascadeFactory, SealedEncoder, lazy_encoder
 
 DECISIONS = 50
 REFERENCES = ("oracle", "random")
 LEARNED = ("medium", "full", "router")
 
-Chooser = Callable[[Snapshot, Arrays], tuple[int, bool, float]]
-"""From a start and its row: the pick, whether it escalated, and the seconds that deciding took."""
+
+class _CascadePolicy:
+    """One of a cascade's policies as a model, which notes when it escalates."""
+
+    def __init__(self, cascade: ServedCascade, policy: str) -> None:
+        self._cascade, self._policy = cascade, policy
+        self.escalated: list[bool] = []
+
+    def score(self, query: Query, tasks: Tasks) -> FloatArray:
+        picks, escalated = self._cascade.choose(self._policy, query, tasks)
+        self.escalated.append(escalated.item())
+        return preferring(picks, self._cascade.world.candidate_count)
 
 
-def play(world: World, row: Arrays, choose: Chooser, decisions: int) -> Arrays:
-    """One episode, which ends on arrival. Later steps repeat the last state, with a pick of −1.
-
-    Every policy gets the same draws around its pusher at the same step.
-    """
-    simulator, (seed,) = simulator_of(world), row["seed"].tolist()
-    picks = np.full(decisions, -1)
-    escalated, seconds = np.zeros(decisions, bool), np.zeros(decisions)
-
-    def policy(starts: Snapshot, step: int) -> FloatArray | None:
-        if has_arrived(starts.states, row["goal"]).item():
-            return None
-        seeds = np.array([derive_seed(seed, step)])
-        actions = draw_candidates(world, simulator, starts, seeds)
-        query = {"seed": seeds, "state": starts.states, "actions": actions, "goal": row["goal"]}
-        picks[step], escalated[step], seconds[step] = choose(starts, query)
-        return actions[:, picks[step]]
-
-    (states,) = run_episodes(simulator, restore(simulator, row), policy, decisions)
-    return {"states": states, "picks": picks, "escalated": escalated, "seconds": seconds}
-
-
-class Player:
+class EpisodeWorker:
     """What an actor does with some starts: each policy plays each of them."""
 
     def __init__(
         self,
-        tasks: Tasks,
-        blueprints: Sequence[Blueprint[ServedCascade]],
-        encoder: tuple[EncoderSpec, bytes] | None,
+        task: Tasks,
+        factories: Sequence[CascadeFactory[ServedCascade]],
+        sealed: SealedEncoder | None,
         device: str,
     ) -> None:
-        """With no `encoder`, only the references play."""
-        self._tasks = tasks
-        self._cascades = sharing_an_encoder(blueprints, encoder, device) if encoder else []
-        self._policies = (*REFERENCES, *(LEARNED if self._cascades else ()))
+        """With no `factories`, only the references play."""
+        self._task = task
+        self._encoder = lazy_encoder(lambda: sealed, device) if sealed else None
+        self._cascades = [build(self._encoder, device) for build in factories]
+        self._policies = (*REFERENCES, *LEARNED) if factories else REFERENCES
         self._warm: set[str] = set()
 
     def __call__(self, world: World, rows: Arrays) -> Arrays:
-        """`POLICY.NAME`, with a row for each episode."""
-
-        def episode(index: int) -> Arrays:
+        """`POLICY.NAME`, with a row for each episode. One plays at a time, so that it is timed."""
+        episodes = []
+        for index in range(len(rows["seed"])):
             row = take(rows, [index])
             played = {name: row[name] for name in ("seed", "goal")}
             for policy in self._policies:
-                choose = partial(self._choose, world, policy, int(row["seed"][0]))
                 if policy not in self._warm:  # Loading and compiling are no part of a decision.
-                    play(world, row, choose, 1)
+                    self._play(world, row, policy, 1)
                     self._warm.add(policy)
-                results = play(world, row, choose, DECISIONS).items()
-                played |= {f"{policy}.{name}": values[None] for name, values in results}
-            return played
+                played |= prefixed(f"{policy}.", self._play(world, row, policy, DECISIONS))
+            episodes.append(played)
+        return concatenate(episodes)
 
-        return concatenate(map(episode, range(len(rows["seed"]))))
+    def _play(self, world: World, row: Arrays, policy: str, decisions: int) -> Arrays:
+        """Once it has arrived, an episode repeats its last state, with a pick of −1."""
+        model = self._model(policy, int(row["seed"][0]))
+        planner, start = Planner(model, self._task), restore(simulator_of(world), row)
+        played = run_episodes(world, start, row, planner, decisions, self._task, self._encoder)
+        picks, seconds = np.full((1, decisions), -1), np.zeros((1, decisions))
+        escalated, made = np.zeros((1, decisions), bool), len(planner.decisions)
+        picks[0, :made] = [each.candidates.item() for each in planner.decisions]
+        if policy != "random":
+            seconds[0, :made] = [each.seconds for each in planner.decisions]
+        if isinstance(model, _CascadePolicy):
+            escalated[0, :made] = model.escalated
+        return {"states": played.states, "picks": picks, "escalated": escalated, "seconds": seconds}
 
-    def _choose(
-        self, world: World, policy: str, episode: int, starts: Snapshot, query: Arrays
-    ) -> tuple[int, bool, float]:
-        simulator, actions = simulator_of(world), query["actions"]
-        if policy == "random":
-            return int(np.random.default_rng(query["seed"]).integers(actions.shape[1])), False, 0
-        if policy == "oracle":
-            true: FloatArray = world.consequences(starts.states, simulator.rollout(starts, actions))
-            losses = true_losses(self._tasks, query | {"consequences": true})
-            # Timed apart: an exact reset replays the whole episode, which is no part of deciding.
-            placed, started = simulator.place(starts.states), perf_counter()
-            simulator.rollout(placed, actions)
-            return int(losses[0, 0].argmin()), False, perf_counter() - started
-        cascade = self._cascades[episode % len(self._cascades)]
-        frame = next(simulator.frames(starts, actions[:, :1, :0])).copy()
-        known = take(world.known_parts(query), 0)
-        decide = partial(cascade.decide, 0, frame=frame, actions=actions[0], policy=policy, **known)
-        started = perf_counter()
-        decision = decide()
-        return decision.candidate, decision.escalated, perf_counter() - started
+    def _model(self, policy: str, seed: int) -> Model:
+        if policy in REFERENCES:
+            return Oracle() if policy == "oracle" else RandomPick()
+        return _CascadePolicy(self._cascades[seed % len(self._cascades)], policy)

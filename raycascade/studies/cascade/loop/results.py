@@ -26,7 +26,7 @@ _PER_CALL = 2
 
 
 def play_episodes(
-    cluster: "Cluster", make_player: Callable[[str], Any], world: World, rows: Arrays, label: str
+    cluster: "Cluster", make_worker: Callable[[str], Any], world: World, rows: Arrays, label: str
 ) -> Arrays:
     from raycascade.engine.streaming import score_shards  # Reading results needs no Ray.
 
@@ -42,7 +42,7 @@ def play_episodes(
             advance(len(part["seed"]))
 
     with track(label, len(rows["seed"]), "episodes") as advance:
-        played = score_shards(cluster, make_player, calls(), heavy=True)
+        played = score_shards(cluster, make_worker, calls(), heavy=True)
     return concatenate(played[first] for first in firsts)
 
 

@@ -1,34 +1,13 @@
 """Predictors that run in the fixed-order kernels, with the same bits audited and served."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from numba import njit
 
-from raycascade.arrays import Arrays, FloatArray, Images, IntArray, as_compiled, without_prefix
-from raycascade.sims.frames import resized
+from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled, without_prefix
 from raycascade.sims.pusht.pose import geometry_for
+from raycascade.studies.cascade.predictors.predictor import Predictor, Views
 from raycascade.training import kernels
 from raycascade.training.dense import Dense
-
-THUMBNAIL_SIZE = 32
-
-
-class Predictor:
-    """PredictingModel each candidate's consequence. It is never shown a state or an outcome."""
-
-    reads: str
-    """The column that it takes as the current view."""
-    device = "cpu"
-
-    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
-        """The column it `reads`, and (states, candidates, inputs) -> (states, candidates, dim)."""
-        raise NotImplementedError
-
-    def forward_call(self, views: FloatArray, actions: FloatArray) -> Callable[[], object]:
-        """What the ledger times."""
-        return partial(self.predict, views, actions)
 
 
 @njit(cache=True, nogil=True)
@@ -59,73 +38,51 @@ def _each_candidate(
 class ResidualPredictor(Predictor):
     """The paper's network, with its last layer and its linear read-out multiplied together."""
 
-    reads = "latents"
-
-    def __init__(self, weights: Arrays, calibrator: Arrays) -> None:
+    def __init__(self, views: Views, weights: Arrays, calibrator: Arrays) -> None:
+        super().__init__(views, "latents")
         exact = {name: array.astype(np.float64) for name, array in weights.items()}
-        layers = [
-            (exact[f"layers.{2 * i}.weight"].T, exact[f"layers.{2 * i}.bias"])
-            for i in range(sum(name.endswith(".bias") for name in weights))
-        ]
-        (last, last_bias), mean, deviation = (
-            layers[-1],
-            exact["action_mean"],
-            exact["action_deviation"],
-        )
-        of_change, of_action = np.split(calibrator["weight"].T, [size := len(last_bias)])
+        mean, deviation = exact["action_mean"], exact["action_deviation"]
+        depth = sum(name.endswith(".bias") for name in weights)
+        # An activation lies between each layer and the next.
+        names = [f"layers.{2 * index}" for index in range(depth)]
+        layers = [(exact[f"{name}.weight"].T, exact[f"{name}.bias"]) for name in names]
+
+        last, last_bias = layers[-1]
+        latent_size = len(last_bias)
+        of_change, of_action = np.split(calibrator["weight"].T, [latent_size])
         skip = of_action / deviation[:, None]
         layers[-1] = last @ of_change, last_bias @ of_change + calibrator["bias"] - mean @ skip
-        layers[0] = layers[0][0] / np.r_[np.ones(size), deviation][:, None], layers[0][1]
-        network = Dense(np.r_[np.zeros(size), mean], tuple(layers), gelu=True)
+
+        first, first_bias = layers[0]
+        layers[0] = first / np.r_[np.ones(latent_size), deviation][:, None], first_bias
+        network = Dense(np.r_[np.zeros(latent_size), mean], tuple(layers), gelu=True)
         self._constants = *network.packed, as_compiled(skip)
 
-    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
-        return _each_candidate(*self._constants, as_compiled(views), as_compiled(actions))
+    def forward(self, view: FloatArray, actions: FloatArray) -> FloatArray:
+        return _each_candidate(*self._constants, as_compiled(view), as_compiled(actions))
 
 
 class DirectPredictor(Predictor):
-    reads = "latents"
-
-    def __init__(self, weights: Arrays) -> None:
+    def __init__(self, views: Views, weights: Arrays) -> None:
+        super().__init__(views, "latents")
         self._network = Dense.from_arrays(without_prefix("direct.", weights), gelu=True)
 
-    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
-        rows = np.concatenate([views, actions.reshape(len(views), -1)], axis=1)
+    def forward(self, view: FloatArray, actions: FloatArray) -> FloatArray:
+        rows = np.concatenate([view, actions.reshape(len(view), -1)], axis=1)
         return self._network(rows).reshape(*actions.shape[:2], -1)
 
 
 class PosePredictor(Predictor):
-    def __init__(self, weights: Arrays) -> None:
-        self.reads = "thumbnails" if "thumbnails.centre" in weights else "features"
+    def __init__(self, views: Views, weights: Arrays, reads: str) -> None:
+        super().__init__(views, reads)
         self._readout, self._dynamics = (
             Dense.from_arrays(without_prefix(f"{part}.", weights), gelu=True)
             for part in (self.reads, "dynamics")
         )
 
-    def predict(self, views: FloatArray, actions: FloatArray) -> FloatArray:
-        poses = self._readout(views.reshape(len(views), -1))
+    def forward(self, view: FloatArray, actions: FloatArray) -> FloatArray:
+        poses = self._readout(view.reshape(len(view), -1))
         geometry = geometry_for(actions.shape[2])
         return geometry.consequences(
             poses, actions, self._dynamics(geometry.inputs(poses, actions))
         )
-
-
-def thumbnails(views: Images) -> FloatArray:
-    """What a pixel network reads of the encoder's views."""
-    small = np.stack([resized(view, THUMBNAIL_SIZE, "box") for view in views])
-    return small.astype(np.float32) / 255
-
-
-def load_predictor(weights: Arrays, calibrator: Arrays, device: str) -> Predictor:
-    if "action_mean" in weights:
-        return ResidualPredictor(weights, calibrator)
-    if "direct.centre" in weights:
-        return DirectPredictor(weights)
-    if "dynamics.centre" in weights:
-        return PosePredictor(weights)
-
-    from raycascade.studies.cascade.predictors.residual import (
-        TorchPredictor,  # The others need no torch.
-    )
-
-    return TorchPredictor(weights, calibrator, device)

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from raycascade.arrays import Arrays, FloatArray
 from raycascade.devices.batches import use_one_thread
+from raycascade.studies.cascade.predictors.network import Network
 from raycascade.studies.cascade.predictors.recipes import (
     MediumRecipe,
 )
-from raycascade.studies.cascade.predictors.residual import ResidualNetwork, load_network
+from raycascade.studies.cascade.predictors.residual import ResidualNetwork
 from raycascade.training.dense import standardisation
 from raycascade.training.loop import adamw, as_tensor, epochs, seeded
 
@@ -51,10 +52,12 @@ def train_predictor(
 
 
 @torch.no_grad()
-def fit_calibrator(weights: Arrays, bank: Arrays, alpha: float, *, device: str) -> Arrays:
+def fit_calibrator(
+    kind: type[Network], weights: Arrays, bank: Arrays, alpha: float, *, device: str
+) -> Arrays:
     """Ridge regression from the network's prediction and the action to the consequence."""
     use_one_thread()
-    network = load_network(weights, device)
+    network = kind.from_arrays(weights).to(device).eval()
     parts = (as_tensor(bank[name], device).split(256) for name in (network.reads, "action_inputs"))
     predicted = [network.calibrator_inputs(*part).cpu() for part in zip(*parts, strict=True)]
     inputs = torch.cat(predicted).flatten(0, 1).double()

@@ -90,5 +90,5 @@ def fit_unchanged(weights: Arrays, bank: Arrays, alpha: float, *, device: str) -
     shapes = TokenTransformer(weights["centre"].shape, bank["action_inputs"].shape[-1], 1, 1, 0)
     kept = {name: weights[name] for name in ("centre", "scale")}
     still = {name: np.zeros_like(array) for name, array in shapes.to_arrays().items()} | kept
-    calibrator = fit_calibrator(still, bank, alpha, device=device)
+    calibrator = fit_calibrator(TokenTransformer, still, bank, alpha, device=device)
     return prefixed("weights.", still) | prefixed("calibrator.", calibrator)

@@ -1,16 +1,17 @@
 """From a bank's rows to everything that the models and routers say about them."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from raycascade.arrays import Arrays
 from raycascade.banks.shards import FEATURE_COLUMNS, physical
 from raycascade.models.observations import NOW, Observations, Reading
+from raycascade.models.query import Query
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World, regime_of
-from raycascade.studies.cascade.predictors.compiled import Predictor, load_predictor, thumbnails
+from raycascade.studies.cascade.predictors.checkpoints import Checkpoint, Pair
+from raycascade.studies.cascade.predictors.predictor import Views, thumbnails
 from raycascade.studies.cascade.routing.blind import blind_losses
 from raycascade.studies.cascade.routing.routers import Routers, router_outputs
 from raycascade.training.dense import Dense
@@ -37,20 +38,8 @@ def describe(world: World, pca: Dense, rows: Arrays, reads: Container[str]) -> A
     if "features" in reads:
         described |= {name: rows[name] for name in FEATURE_COLUMNS if name in rows}
     if "thumbnails" in reads and "features" in rows:
-        described["thumbnails"] = thumbnails(Observations(world, rows).get(Reading(NOW, "views")))
+        described["thumbnails"] = thumbnails(Observations(world, rows).view(Reading(NOW, "views")))
     return described
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    weights: Arrays
-    calibrator: Arrays
-
-    def load(self, device: str) -> Predictor:
-        return load_predictor(self.weights, self.calibrator, device)
-
-
-Pair = Mapping[str, Checkpoint]
 
 
 class Scorer:
@@ -59,7 +48,7 @@ class Scorer:
     def __init__(
         self,
         tasks: Tasks,
-        pca: Dense,
+        views: Views,
         pairs: Sequence[Pair],
         routers: Sequence[Routers],
         controls: Mapping[str, Checkpoint],
@@ -67,22 +56,21 @@ class Scorer:
         actions_only: Dense | None = None,
     ) -> None:
         self._actions_only = actions_only
-        self._tasks, self._pca, self._routers = tasks, pca, routers
-        self._controls = {name: control.load(device) for name, control in controls.items()}
-        self._predictors = {model: [pair[model].load(device) for pair in pairs] for model in MODELS}
+        self._tasks, self._views, self._routers = tasks, views, routers
+        self._controls = {name: each.load(views, device) for name, each in controls.items()}
+        self._predictors = {
+            model: [pair[model].load(views, device) for pair in pairs] for model in MODELS
+        }
 
     def __call__(self, world: World, rows: Arrays) -> Arrays:
         """Adds each model's predicted consequences, as (states, pairs, candidates, dim)."""
-        current = physical(rows) | {"features": rows["features"]}
-        reads = {each[0].reads for each in self._predictors.values()}
-        views = describe(world, self._pca, current, reads)
-        scores = {name: views[name] for name in views if name not in ("features", "thumbnails")}
-        actions = scores["action_inputs"]
+        query = Query(Observations(world, rows))
+        scores = physical(rows) | derived_columns(world, rows)
+        scores["latents"] = query.once(self._views.named["latents"])
         for model, predictors in self._predictors.items():
-            predicted = [each.predict(views[each.reads], actions) for each in predictors]
-            scores[model] = np.stack(predicted, axis=1)
+            scores[model] = np.stack([each.predict(query) for each in predictors], axis=1)
         for name, control in self._controls.items():
-            scores[name] = control.predict(views[control.reads], actions)
+            scores[name] = control.predict(query)
         if self._actions_only:
             scores[ACTIONS_ONLY] = blind_losses(self._actions_only, self._tasks, scores)
         if self._routers:

@@ -14,10 +14,11 @@ from llvmlite.binding import get_host_cpu_name
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.devices.batches import use_one_thread
 from raycascade.sims.contract import Tasks
-from raycascade.studies.cascade.predictors.compiled import Predictor
+from raycascade.studies.cascade.predictors.checkpoints import Pair
+from raycascade.studies.cascade.predictors.predictor import Predictor, Views
 from raycascade.studies.cascade.routing.policies import escalates
 from raycascade.studies.cascade.routing.routers import THRESHOLDED, Routers, Visible, margin
-from raycascade.studies.cascade.routing.scoring import MODELS, Pair
+from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.timings import Latency, Overheads, TimingRecipe
 
 Call = Callable[[], object]
@@ -63,6 +64,7 @@ def milliseconds(calls: Sequence[Call], repeats: int) -> FloatArray:
 @torch.inference_mode()
 def measure_latency(
     tasks: Tasks,
+    views: Views | None,
     pairs: Sequence[Pair],
     routers: Sequence[Routers],
     scores: Arrays,
@@ -73,14 +75,16 @@ def measure_latency(
 ) -> Latency:
     """Per part, the median over rounds of each round's median and 90th percentile.
 
-    Live models are no `pairs`: their calls come `timed`, by part and pair.
+    Users' models have no `views` or `pairs`: their calls come `timed`, by part and pair.
     """
     use_one_thread()
     bounds = len(scores["action_inputs"]), len(tasks)
     queries = np.random.default_rng(0).integers(bounds, size=(recipe.queries, 2)).tolist()
     calls: dict[tuple[str, int], list[Call]] = {}
     for pair, own_routers in enumerate(routers):
-        predictors = {model: pairs[pair][model].load(device) for model in MODELS if pairs}
+        predictors = (
+            {model: pairs[pair][model].load(views, device) for model in MODELS} if views else {}
+        )
         for state, task in queries:
             query = take(scores, slice(state, state + 1))
             visible = Visible.of(query, pair).only(task)

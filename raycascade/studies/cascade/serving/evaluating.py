@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.outputs import ModelOutputs, StoredModel
-from raycascade.models.contract import model_fields
 from raycascade.models.loaded import COSTS
+from raycascade.models.observations import Observations
+from raycascade.models.query import Query
+from raycascade.models.spec import model_fields
 from raycascade.models.trial import TIMED_STATES
 from raycascade.records import differences
 from raycascade.runs.history import RUN_NAME
@@ -39,6 +39,9 @@ class SealedPolicy(StoredModel):
             {"label": folder.resolve().name, "place": place} | fields | settings, place
         )
 
+    def trust_code(self) -> None:
+        CascadeRun(locate(self.place)).trust_code()
+
     def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs:
         run = CascadeRun(locate(self.place))
         seal = run.served_seal()
@@ -49,8 +52,8 @@ class SealedPolicy(StoredModel):
         )
 
         def outputs(index: int) -> Arrays:
-            given = inputs_of(cascade, from_parquet(bank.shard_bytes(index)))
-            return {COSTS: 1 - np.eye(world.candidate_count)[cascade.picks_for_every_task(**given)]}
+            rows = from_parquet(bank.shard_bytes(index))
+            return {COSTS: cascade.score(Query(Observations(world, rows)), cascade.tasks)}
 
         pair = protocol.pairs[protocol.pair_index(self.pair)]
         facts = {
@@ -68,7 +71,11 @@ class SealedPolicy(StoredModel):
         world = in_regime(own, regime_of(manifest.world) if manifest.world.name == own.name else {})
         sealed = {"world": world, "encoder": seal.encoder, "tasks": seal.tasks_digest}
         theirs = manifest.world.with_rules_of(world)
-        present = {"world": theirs, "encoder": manifest.encoder, "tasks": tasks.identity}
+        present = {
+            "world": theirs,
+            "encoder": seal.encoder and manifest.encoder,
+            "tasks": tasks.identity,
+        }
         for name, _, _ in differences(sealed, present):
             raise RaycascadeError(
                 f"{self.place} was sealed with other {name} than this evaluation's."
@@ -83,8 +90,15 @@ class SealedPolicy(StoredModel):
 def _latency_ms(cascade: ServedCascade, rows: Arrays) -> float:
     from raycascade.studies.cascade.routing.stopwatch import milliseconds  # It imports torch.
 
-    given, tasks = inputs_of(cascade, rows), len(cascade.tasks)
-    decide: Any = cascade.decide
-    calls = [partial(decide, row % tasks, **take(given, row)) for row in range(len(rows["seed"]))]
+    states, tasks = range(len(rows["seed"])), len(cascade.tasks)
+    inputs: list[dict[str, Any]]
+    if cascade.views and not cascade.tasks.needs_start:
+        given = inputs_of(cascade, rows)
+        inputs = [take(given, row) for row in states]
+    else:  # The first call renders what the models read, and the query keeps that.
+        inputs = [
+            {"query": Query(Observations(cascade.world, take(rows, [row])))} for row in states
+        ]
+    calls = [partial(cascade.decide, row % tasks, **inputs[row]) for row in states]
     milliseconds(calls, len(calls))
     return float(milliseconds(calls, len(calls)).mean())

@@ -1,72 +1,81 @@
-"""Serving a seal's cascade."""
+"""From a seal to its served cascade."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-from raycascade.arrays import Arrays, FloatArray, Images
+from raycascade.arrays import Arrays
 from raycascade.artifacts import Store
 from raycascade.encoders.spec import EncoderSpec
 from raycascade.errors import RaycascadeError
-from raycascade.models.observations import Observations
+from raycascade.models.contract import Model
+from raycascade.models.observations import FrameEncoder, Observations
 from raycascade.models.query import Query
 from raycascade.sims.world import World
 from raycascade.studies.cascade.artifacts import CascadeArtifacts
+from raycascade.studies.cascade.predictors.predictor import Predictor
 from raycascade.studies.cascade.protocol import CascadeProtocol
 from raycascade.studies.cascade.recommendation import recommend
-from raycascade.studies.cascade.routing.scoring import describe
+from raycascade.studies.cascade.recorded import RecordedModel
+from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.seal import CascadeSeal
 from raycascade.studies.cascade.serving.cascade import ServedCascade
 
 SERVED = "served"
 
 Served = TypeVar("Served", bound=ServedCascade)
-MakeEncoder = Callable[[], Callable[[Images], FloatArray]]
-Blueprint = Callable[[MakeEncoder, str], Served]
-"""What builds a cascade from an encoder and a device, in any process."""
+CascadeFactory = Callable[[FrameEncoder | None, str], Served]
+"""Builds a cascade from an encoder and a device, in any process."""
+SealedEncoder = tuple[EncoderSpec, bytes]
 
 
 def why_not_timed(protocol: CascadeProtocol) -> str | None:
     if protocol.has_user_models:
         return "its models are your own"
-    world = protocol.world
-    if (world.goals and not world.traits.absolute_goals) or any(
-        task.loss for task in protocol.tasks
-    ):
+    if protocol.task_set.needs_start:
         return "its tasks need each state's goal or start"
     return None
 
 
-def _load_encoder(spec: EncoderSpec, weights: bytes, device: str) -> Callable[[Images], FloatArray]:
-    from raycascade.encoders.encoder import Encoder  # A cascade that gets features needs no torch.
-
-    return Encoder(spec, weights, device)
-
-
-def sealed_weights(seal: CascadeSeal, path: Path | None) -> tuple[EncoderSpec, bytes]:
+def sealed_encoder(seal: CascadeSeal, path: Path | None) -> SealedEncoder | None:
     weights = seal.weights(path)
-    assert seal.encoder is not None
-    assert weights is not None
-    return seal.encoder, weights.data
+    return (seal.encoder, weights.data) if seal.encoder and weights else None
 
 
-def blueprint(
+def lazy_encoder(find: Callable[[], SealedEncoder | None], device: str) -> FrameEncoder:
+    """It is loaded with the first frame. A cascade that is given features needs no torch."""
+
+    @cache
+    def encoder() -> FrameEncoder:
+        from raycascade.encoders.encoder import Encoder
+
+        sealed = find()
+        assert sealed is not None
+        return Encoder(*sealed, device)
+
+    return lambda views: encoder()(views)
+
+
+def cascade_factory(
     kind: type[Served], fitted: CascadeArtifacts, world: World, pair: int, price: float
-) -> Blueprint[Served]:
+) -> CascadeFactory[Served]:
     protocol = fitted.protocol
-    if reason := why_not_timed(protocol):
-        raise RaycascadeError(f"This run cannot be served: {reason}.")
     if price not in protocol.prices:
         raise RaycascadeError(f"The sealed prices are {protocol.prices}, not {price}.")
     row = protocol.prices.index(price)
     thresholds = {k: each[row, pair : pair + 1] for k, each in fitted.arrays("thresholds").items()}
-    fixed = world, protocol.task_set, fitted.dense("pca")
-    models, routers = fitted.pairs()[pair], fitted.routers()[pair]
+    tasks, routers = protocol.task_set, fitted.routers()[pair]
+    views = None if protocol.has_user_models else fitted.views()
+    loaders: dict[str, Callable[[str], Model]]
+    if views:
+        loaders = {name: partial(each.load, views) for name, each in fitted.pairs()[pair].items()}
+    else:
+        loaders = {name: RecordedModel.of(fitted, name, pair).load for name in MODELS}
 
-    def build(make_encoder: MakeEncoder, device: str) -> Served:
-        predictors = {model: checkpoint.load(device) for model, checkpoint in models.items()}
-        return kind(*fixed, predictors, routers, thresholds, make_encoder)
+    def build(encoder: FrameEncoder | None, device: str) -> Served:
+        models = {name: load(device) for name, load in loaders.items()}
+        return kind(world, tasks, models, views, routers, thresholds, encoder)
 
     return build
 
@@ -86,27 +95,27 @@ def open_cascade(
     """A seal's cascade in this process. `pair` is a seed, and `policy` may be `recommended`."""
     protocol, fitted = seal.protocol, seal.open(store)
     price = protocol.price if price is None else price
-    build = blueprint(kind, fitted, world, protocol.pair_index(pair), price)
-    cascade = build(lambda: _load_encoder(*sealed_weights(seal, weights), device), device)
+    build = cascade_factory(kind, fitted, world, protocol.pair_index(pair), price)
+    encoder = lazy_encoder(partial(sealed_encoder, seal, weights), device) if seal.encoder else None
+    cascade = build(encoder, device)
     cascade.policy = recommend(fitted)["policy"] if policy == "recommended" else policy
     cascade.require_policy(cascade.policy)
     return cascade
 
 
-def sharing_an_encoder(
-    blueprints: Sequence[Blueprint[Served]], encoder: tuple[EncoderSpec, bytes], device: str
-) -> list[Served]:
-    make_encoder = cache(partial(_load_encoder, *encoder, device))
-    return [build(make_encoder, device) for build in blueprints]
-
-
 def inputs_of(cascade: ServedCascade, rows: Arrays, *, from_frames: bool = False) -> Arrays:
     """What `decide` is given for a bank's rows: frames, or else what its predictors read."""
-    world, reads = cascade.world, {each.reads for each in cascade.predictors.values()}
-    given = world.known_parts(rows) | ({"actions": rows["actions"]} if world.candidates else {})
+    world, traits = cascade.world, cascade.world.traits
+    query = Query(Observations(world, rows))
+    given = {name: rows["state"][:, numbers] for name, numbers in traits.known_points.items()}
+    if world.goals:
+        given["goal"] = rows["goal"][:, traits.goal_numbers or slice(None)]
+    if world.candidates:
+        given["actions"] = rows["actions"]
     if from_frames:
-        return given | {"frame": Query(Observations(world, rows)).frames()}
-    described = describe(world, cascade.reader.pca, rows, reads)
+        return given | {"frame": query.frames()}
+    assert cascade.views is not None
+    reads = {model.reads for model in cascade.models.values() if isinstance(model, Predictor)}
     # If one model needs features, the other must pay for its latents.
     names = reads - {"latents"} if "features" in reads else reads | {"latents"}
-    return given | {name: described[name] for name in sorted(names)}
+    return given | {name: query.once(cascade.views.named[name]) for name in sorted(names)}

@@ -1,22 +1,29 @@
-"""What a caller gives a served cascade: checked, batched, and turned into what models read."""
+"""From what a caller gives a served cascade to a query, checked and batched."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from raycascade.arrays import BoolArray, FloatArray, Images, as_compiled, take
+from raycascade.arrays import Arrays, FloatArray, Images, as_compiled
 from raycascade.encoders.spec import TOKEN_SHAPE
 from raycascade.errors import RaycascadeError
+from raycascade.models.observations import GOAL, NOW, FrameEncoder, Observations, Reading
+from raycascade.models.query import Query
+from raycascade.sims.frames import resized
 from raycascade.sims.world import World
-from raycascade.studies.cascade.predictors.compiled import THUMBNAIL_SIZE, Predictor, thumbnails
-from raycascade.training.dense import Dense
+from raycascade.studies.cascade.predictors.predictor import THUMBNAIL_SIZE, Views
 
-_AXES = {"latents": 1, "features": 2, "thumbnails": 3, "frame": 3}
+# The axes that each has in a single query.
+_AXES = {
+    **{"latents": 1, "features": 2, "thumbnails": 3, "frame": 3, "state": 1},
+    **{"goal_frame": 3, "past_frames": 4, "past_actions": 2},
+    **{"agent_position": 1, "agent_velocity": 1},
+}
+_FRAMES = ("frame", "goal_frame", "past_frames")
 
 
 @njit(cache=True)
@@ -27,112 +34,183 @@ def _is_finite(values: FloatArray) -> bool:
     return finite
 
 
-class Views(dict[str, Any]):
-    """A batch's views. Each is derived from another when it is first read, and only then."""
+def _missing(name: str) -> RaycascadeError:
+    return RaycascadeError(f"This decision needs more than it was given: add {name}=.")
 
-    __slots__ = ("reader",)
-    reader: "QueryReader"
 
-    def __missing__(self, name: str) -> Any:
-        self[name] = self.reader.derive(name, self)
-        return self[name]
+class GivenObservations(Observations):
+    """From the caller. Unless it was given, `state` holds only the world's known points."""
 
-    def of(self, rows: BoolArray) -> "Views":
-        part = Views(take(self, rows))
-        part.reader = self.reader
-        return part
+    has_true_state = False
+
+    @property
+    def features(self) -> FloatArray:
+        if "features" not in self.rows and self._encoder is None:
+            return self._given("features")
+        return super().features
+
+    @property
+    def history(self) -> FloatArray | None:
+        return self.rows.get("past_actions")
+
+    @property
+    def history_length(self) -> int:
+        given = [self.rows[name] for name in ("past_actions", "past_frames") if name in self.rows]
+        return max((each.shape[1] for each in given), default=0)
+
+    def require_true_state(self) -> None:
+        if not self.has_true_state:
+            raise _missing("state")
+
+    def _observe(self, reading: Reading) -> NDArray[Any]:
+        if reading.what in ("frames", "views") and reading.when.kind != "future":
+            return self._frames(reading)
+        if reading == Reading(NOW, "state"):
+            self.require_true_state()
+            return self.rows["state"]
+        if reading == Reading(GOAL, "state"):
+            return self.rows["goal"]
+        if reading == Reading(NOW, "agent"):
+            return np.stack([self._given("agent_position"), self._given("agent_velocity")], axis=1)
+        raise RaycascadeError("This decision needs the simulator. Give it a query=.")
+
+    def _frames(self, reading: Reading) -> Images:
+        if reading.when == NOW:
+            frames = self._given("frame")
+        elif reading.when == GOAL:
+            frames = self._given("goal_frame")
+        else:
+            frames = self._given("past_frames")
+            if reading.when.steps > frames.shape[1]:
+                raise RaycascadeError(f"This decision needs {reading.when.steps} past_frames.")
+            frames = frames[:, -reading.when.steps]
+        if reading.what == "views":
+            frames = self.world.views_of(frames, self.rows["state"])
+        if reading.size is None:
+            return frames
+        return np.stack([resized(frame, reading.size, reading.filter) for frame in frames])
+
+    def _given(self, name: str) -> NDArray[Any]:
+        if name not in self.rows:
+            raise _missing(name)
+        return self.rows[name]
 
 
 class QueryReader:
-    def __init__(
-        self,
-        world: World,
-        pca: Dense,
-        predictors: Mapping[str, Predictor],
-        make_encoder: Callable[[], Callable[[Images], FloatArray]],
-    ) -> None:
-        self._world, self.pca, self._predictors = world, pca, predictors
-        self._encoder = cache(make_encoder)
-        self._shapes = {
-            "latents": pca.layers[0][1].shape,
-            "features": (TOKEN_SHAPE[0], len(pca.centre) // TOKEN_SHAPE[0]),
-            "thumbnails": (THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3),
-        }
-        self._candidates = world.candidate_count, world.candidate_length, world.traits.action_size
-        self._has_own_candidates, self._has_goals = world.candidates is None, world.goals
+    def __init__(self, world: World, views: Views | None, encoder: FrameEncoder | None) -> None:
+        self._world, self._views, self.encoder = world, views, encoder
+        self._traits = traits = world.traits
+        self._shapes: dict[str, tuple[int, ...]] = {"state": (traits.state_size,)}
+        if views:
+            self._shapes |= {
+                "latents": views.pca.layers[0][1].shape,
+                "features": (TOKEN_SHAPE[0], len(views.pca.centre) // TOKEN_SHAPE[0]),
+                "thumbnails": (THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3),
+            }
+        self._candidates = world.candidate_count, world.candidate_length, traits.action_size
 
     def read(
-        self,
-        seen: Mapping[str, ArrayLike | None],
-        centre: ArrayLike | None,
-        pusher: ArrayLike | None,
-        actions: ArrayLike | None,
-        goal: ArrayLike | None,
-    ) -> tuple[Views, FloatArray, bool]:
-        """A batch's views and candidates, and whether it was given as a single query."""
-        views, single = Views(), None
-        views.reader = self
-        for name, view in seen.items():
-            if view is not None:
-                views[name], single = self._batched(name, view)
-                count = len(views[name])
-        if single is None:
-            raise RaycascadeError("Give a frame, features or latents.")
-        states = views["state"] = self._world.known_states(count, centre, pusher)
-        candidates = self._checked(actions, states)
-        inputs = as_compiled(self._world.action_inputs(states, candidates))
-        if not (_is_finite(states) and _is_finite(inputs)):
+        self, given: dict[str, Any], actions: ArrayLike | None, goal: ArrayLike | None
+    ) -> tuple[Query, bool]:
+        """The query, and whether it was given without a first axis."""
+        points = {name: given.pop(name, None) for name in self._traits.known_points}
+        rows, is_single = self._batched(given)
+        count, has_true_state = len(next(iter(rows.values()))), "state" in rows
+        if not has_true_state:
+            rows["state"] = self._known_states(points, count)
+        rows["seed"] = np.zeros(count, np.int64)
+        rows["actions"] = self._checked_candidates(actions, rows["state"])
+        inputs = as_compiled(self._world.action_inputs(rows["state"], rows["actions"]))
+        if not (_is_finite(rows["state"]) and _is_finite(inputs)):
             raise RaycascadeError("A position or an action is NaN or infinite.")
-        views["action_inputs"] = inputs
-        if actions is not None:
-            views["actions"] = candidates
-        if goal is not None or self._has_goals:
-            views["goal"] = self._world.goal_states(goal, count)
-        if not single and any(len(view) != count for view in views.values()):
+        rows["action_inputs"] = inputs
+        if goal is not None or self._world.goals:
+            rows["goal"] = self._goal_states(goal, count)
+        if not is_single and any(len(column) != count for column in rows.values()):
             raise RaycascadeError("Every array of a batch needs one row for each query.")
-        return views, candidates, single
 
-    def derive(self, name: str, views: Views) -> Any:
-        if name == "latents":
-            return self.pca(views["features"].reshape(len(views["state"]), -1))
-        if name == "features":
-            return self._encoder()(views["crops"])
-        if name == "thumbnails":
-            return thumbnails(views["crops"])
-        if name == "crops" and "frame" in views:
-            return self._world.views_of(views["frame"], views["state"])
-        readers = ", ".join(
-            f"{model} reads {each.reads}" for model, each in self._predictors.items()
-        )
-        raise RaycascadeError(
-            f"This decision needs more of the frame than it was given: {readers}."
-        )
+        observations = GivenObservations(self._world, rows, encoder=self.encoder)
+        observations.has_true_state = has_true_state
+        named = self._views.named if self._views else {}
+        done = {view: rows[name] for name, view in named.items() if name in rows}
+        return Query(observations, shared=done), is_single
 
-    def _batched(self, name: str, given: ArrayLike) -> tuple[Any, bool]:
+    def require_sealed_kind(self, observations: Observations) -> None:
+        """Of a query that the caller has made."""
+        world, shape = observations.world, observations.rows["actions"].shape[1:]
+        if (world.name, world.traits.actions) != (self._world.name, self._traits.actions):
+            raise RaycascadeError("This query is from another world than the run's.")
+        if shape != self._candidates:
+            raise RaycascadeError(f"This run's candidates are {self._candidates}, not {shape}.")
+        if self._world.candidates is None:
+            own = self._world.own_candidates(observations.rows["state"])
+            if not np.array_equal(own, observations.rows["actions"]):
+                raise RaycascadeError("This run knows only its world's own candidates.")
+
+    def _batched(self, given: Mapping[str, Any]) -> tuple[Arrays, bool]:
+        rows, is_single = Arrays(), False
+        for name, value in given.items():
+            if value is not None:
+                rows[name], is_single = self._checked(name, value)
+        if not rows:
+            raise RaycascadeError("Give a frame, features or latents, or whatever a model reads.")
+        return rows, is_single
+
+    def _checked(self, name: str, given: ArrayLike) -> tuple[NDArray[Any], bool]:
         if name not in _AXES:
             raise RaycascadeError(f"decide() takes no '{name}'.")
-        view: Any = np.asarray(given) if name == "frame" else as_compiled(given)
-        if single := view.ndim == _AXES[name]:
-            view = view[None]
-        if view.ndim != _AXES[name] + 1 or not view.size:
+        values: NDArray[Any]
+        if name in _FRAMES:
+            values = np.asarray(given)
+        else:
+            is_view = name in ("latents", "features", "thumbnails")
+            values = as_compiled(given, np.float32 if is_view else np.float64)
+        is_single = values.ndim == _AXES[name]
+        if is_single:
+            values = values[None]
+        if values.ndim != _AXES[name] + 1 or not values.size:
             raise RaycascadeError(f"'{name}' has {_AXES[name]} axes, or one more in a batch.")
-        if name == "frame":
-            if view.dtype != np.uint8 or view.shape[3] != 3:
+        if name in _FRAMES:
+            if values.dtype != np.uint8 or values.shape[-1] != 3:
                 raise RaycascadeError("A frame is (height, width, 3) in uint8.")
-        elif view.shape[1:] != self._shapes[name]:
+        elif values.shape[1:] != self._shapes.get(name, values.shape[1:]):
             raise RaycascadeError(
-                f"A query's {name} are {self._shapes[name]}, not {view.shape[1:]}."
+                f"A query's {name} are {self._shapes[name]}, not {values.shape[1:]}."
             )
-        elif not _is_finite(view):
+        elif not _is_finite(values):
             raise RaycascadeError(f"The {name} hold NaN or infinity.")
-        return view, single
+        return values, is_single
 
-    def _checked(self, actions: ArrayLike | None, states: FloatArray) -> FloatArray:
-        if self._has_own_candidates:
+    def _known_states(self, points: Mapping[str, Any], count: int) -> FloatArray:
+        states = np.zeros((count, self._traits.state_size))
+        try:
+            for name, numbers in self._traits.known_points.items():
+                point = np.asarray(points[name])
+                if point.shape[-1:] != (2,) or point.size != 2 * count:
+                    raise ValueError
+                states[:, numbers] = point
+        except (TypeError, ValueError):
+            raise RaycascadeError(f"Give each query's {' and '.join(points)} as x and y.") from None
+        return states
+
+    def _goal_states(self, goal: Any, count: int) -> FloatArray:
+        if not self._world.goals:
+            raise RaycascadeError("This world has no goal to give.")
+        states = np.zeros((count, self._traits.state_size))
+        wanted = states[:, self._traits.goal_numbers or slice(None)]
+        is_valid = np.shape(goal) in (wanted.shape, wanted.shape[1:])
+        if is_valid:
+            wanted[:] = goal
+        if not (is_valid and _is_finite(states)):
+            raise RaycascadeError(f"Give the goal as {wanted.shape[1]} finite numbers of a state.")
+        return states
+
+    def _checked_candidates(self, actions: ArrayLike | None, states: FloatArray) -> FloatArray:
+        if self._world.candidates is None:
             if actions is not None:  # Its networks count on them, and on their order.
                 raise RaycascadeError("This run knows only its world's own candidates.")
             return self._world.own_candidates(states)
-        shapes = self._candidates, (len(states), *self._candidates)
-        if actions is None or np.shape(actions) not in shapes:
+        batch_shape = len(states), *self._candidates
+        if actions is None or np.shape(actions) not in (self._candidates, batch_shape):
             raise RaycascadeError(f"Give each query's candidates as actions={self._candidates}.")
-        return np.broadcast_to(np.asarray(actions, np.float64), (len(states), *self._candidates))
+        return np.broadcast_to(np.asarray(actions, np.float64), batch_shape)

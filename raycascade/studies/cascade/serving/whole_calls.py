@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, take
-from raycascade.encoders.spec import EncoderSpec
 from raycascade.errors import RaycascadeError
 from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.stopwatch import hardware_name, milliseconds
 from raycascade.studies.cascade.routing.timings import TimingRecipe
 from raycascade.studies.cascade.serving.cascade import Decision, ServedCascade
-from raycascade.studies.cascade.serving.loading import Blueprint, inputs_of, sharing_an_encoder
+from raycascade.studies.cascade.serving.loading import (
+    CascadeFactory,
+    SealedEncoder,
+    inputs_of,
+    lazy_encoder,
+)
 
 ENCODED_QUERIES = 200
 
@@ -56,8 +60,8 @@ class _Sample:
 
 
 def time_whole(
-    blueprints: Sequence[Blueprint[ServedCascade]],
-    encoder: tuple[EncoderSpec, bytes],
+    factories: Sequence[CascadeFactory[ServedCascade]],
+    sealed: SealedEncoder | None,
     rows: Arrays,
     escalated: Arrays,
     picks: Arrays | None,
@@ -70,7 +74,8 @@ def time_whole(
     The audit's decisions are (states, pairs, tasks) for the whole bank: whether each router
     `escalated`, and each model's `picks`. They weight the times, and calls must match any picks.
     """
-    cascades = sharing_an_encoder(blueprints, encoder, device)
+    encoder = lazy_encoder(lambda: sealed, device)
+    cascades = [build(encoder, device) for build in factories]
     sample, policies = _Sample(cascades, rows, escalated, recipe.repeats), cascades[0].policies
     given = inputs_of(cascades[0], rows)
     calls: Calls = {

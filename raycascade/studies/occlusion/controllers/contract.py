@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled, concatenate
+from raycascade.episodes.loop import run_episodes
+from raycascade.models.observations import NOW, Observations, Reading
 from raycascade.seeds import as_array
-from raycascade.sims.contract import Snapshot
-from raycascade.sims.episodes import run_episodes
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.sims.occlusion.physics import trajectories
-from raycascade.sims.occlusion.render import render
 from raycascade.sims.occlusion.world import Occlusion
+from raycascade.sims.world import simulator_of
 
 STEPS = 200
 EPISODES_AT_ONCE = 256
@@ -42,19 +42,27 @@ def play_all(make: MakeController, band: Band, seeds: range) -> Arrays:
     return concatenate(play(make(band, batch), band, batch) for batch in batches)
 
 
+class _ControllerPolicy:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._reading = Reading(NOW, "state" if controller.privileged else "views")
+
+    def reset(self, episodes: int) -> None:
+        self._controller.reset(episodes)
+
+    def act(self, observations: Observations) -> FloatArray:
+        seen = observations.view(self._reading)
+        if self._controller.privileged:
+            seen = seen.copy()  # The world goes on from these.
+        return np.asarray(self._controller.act(seen), np.float64)[:, None, None]
+
+
 def play(controller: Controller, band: Band, seeds: IntArray, steps: int = STEPS) -> Arrays:
     """Each episode's `start` and `actions`, from which `states_of` gives the rest."""
-    simulator = Occlusion(band=band).simulator()
-    starts, actions = simulator.checkpoint(seeds), np.empty((len(seeds), steps), np.int8)
-    controller.reset(len(seeds))
-
-    def policy(now: Snapshot, step: int) -> FloatArray:
-        seen = now.states.copy() if controller.privileged else render(now.states, band)
-        actions[:, step] = controller.act(seen)
-        return actions[:, step, None, None].astype(np.float64)
-
-    run_episodes(simulator, starts, policy, steps)
-    return {"start": starts.states, "actions": actions}
+    world = Occlusion(band=band)
+    start = simulator_of(world).checkpoint(seeds)
+    played = run_episodes(world, start, {"seed": seeds}, _ControllerPolicy(controller), steps)
+    return {"start": start.states, "actions": played.actions[:, :, 0, 0].astype(np.int8)}
 
 
 def states_of(episodes: Arrays) -> FloatArray:

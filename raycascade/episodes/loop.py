@@ -1,0 +1,89 @@
+"""The closed loop: a policy observes, acts, and observes again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raycascade.arrays import Arrays, BoolArray, FloatArray, IntArray, take
+from raycascade.episodes.contract import Policy
+from raycascade.errors import RaycascadeError
+from raycascade.models.observations import FrameEncoder, Observations
+from raycascade.sims.contract import Snapshot, Tasks
+from raycascade.sims.world import World, simulator_of
+
+
+@dataclass(frozen=True)
+class Played:
+    states: FloatArray
+    """(episodes, decisions + 1, state_dim). An episode that has stopped repeats its last."""
+    actions: FloatArray
+    """(episodes, decisions, length, action_dim), and zero once an episode has stopped."""
+    decisions: IntArray
+    """(episodes,): how many each made."""
+    succeeded: BoolArray
+
+
+def run_episodes(
+    world: World,
+    start: Snapshot,
+    rows: Arrays,
+    policy: Policy,
+    decisions: int,
+    task: Tasks | None = None,
+    encoder: FrameEncoder | None = None,
+) -> Played:
+    """Each episode stops once it has done the `task`, the world has ended it, or time is up.
+
+    `rows` are a bank's, or have each episode's `seed` and any `goal`. An `encoder` lets a policy
+    read features.
+    """
+    simulator, count = simulator_of(world), len(start.states)
+    states = np.empty((count, decisions + 1, start.states.shape[1]))
+    actions = np.zeros((count, decisions, 0, world.traits.action_size))
+    made = np.full(count, decisions)
+    first = Observations.of(world, start, rows, encoder)
+    now, playing = start, np.arange(count)
+    states[:, 0] = start.states
+    policy.reset(count)
+
+    for decision in range(decisions):
+        stops = _succeeded(task, first.rows, playing, now.states)
+        stops[now.ended_rows] = True
+        if stops.any():
+            made[playing[stops]] = decision
+            states[playing[stops], decision + 1 :] = now.states[stops, None]
+            now, playing = now.part(~stops), playing[~stops]
+        if not len(playing):
+            break
+        chosen = policy.act(first.later(now, playing))
+        if decision == 0:
+            actions = np.zeros((count, decisions, *chosen.shape[1:]))
+        now = simulator.advance(now, chosen)
+        actions[playing, decision] = chosen
+        states[playing, decision + 1] = now.states
+
+    succeeded = _succeeded(task, first.rows, np.arange(count), states[:, -1])
+    played = Played(states, actions, made, succeeded)
+    _require_replayable(world, start, played)
+    return played
+
+
+def _succeeded(
+    task: Tasks | None, rows: Arrays, episodes: IntArray, states: FloatArray
+) -> BoolArray:
+    if task is None:
+        return np.zeros(len(states), bool)
+    return task.at(take(rows, episodes)).succeeded(states)[:, 0].copy()
+
+
+def _require_replayable(world: World, start: Snapshot, played: Played) -> None:
+    """The longest episode, played again from its beginning, must end in the same bits."""
+    episode = int(played.decisions.argmax())
+    taken = played.actions[episode, : played.decisions[episode]]
+    sequence = taken.reshape(1, 1, -1, taken.shape[-1])
+    final = world.replaying_simulator().rollout(start.part([episode]), sequence)[0, 0]
+    if final.tobytes() != played.states[episode, -1].tobytes():
+        raise RaycascadeError(
+            "The simulator does not branch exactly: an episode ends in another state when it is "
+            "replayed from its beginning. Test it with: raycascade check"
+        )
