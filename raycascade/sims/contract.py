@@ -122,8 +122,8 @@ class Simulator(ABC):
         return Snapshot(states, starts.checkpoints, (*starts.played, actions.copy()))
 
     def beginning(self, starts: Snapshot) -> Snapshot:
-        """Where their episodes began. The states stay, since an encoder's view follows them."""
-        return Snapshot(starts.states, starts.checkpoints)
+        """Where their episodes began. By default, a checkpoint stands for the first state."""
+        return Snapshot(np.asarray(starts.checkpoints, np.float64), starts.checkpoints)
 
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         """The agent's final position and velocity: (states, candidates, 2, dim)."""

@@ -39,6 +39,10 @@ class BulletSimulator(Simulator):
         outcomes[..., :3] = np.reshape(positions, (*actions.shape[:2], 3))
         return outcomes
 
+    def beginning(self, starts: Snapshot) -> Snapshot:
+        """Only the walls are read of the states, and those never move."""
+        return Snapshot(starts.states, starts.checkpoints)
+
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         each = [(s.position()[:2], s.velocity()[:2]) for s in self._after_each(starts, actions)]
         return np.reshape(each, (*actions.shape[:2], 2, 2))

@@ -50,10 +50,6 @@ class OcclusionSimulator(Simulator):
         states, moves = (as_compiled(each, np.float64) for each in (starts.states, actions[..., 0]))
         return physics.outcomes(states, moves)
 
-    def beginning(self, starts: Snapshot) -> Snapshot:
-        states = np.asarray(starts.checkpoints, np.float64)
-        return Snapshot(states, states)
-
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self.rollout(starts, actions)[..., [PADDLE, PADDLE_VELOCITY], None]
 

@@ -62,6 +62,10 @@ class PushTSimulator(Simulator):
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self._finals(starts, actions)[..., :5].copy()
 
+    def beginning(self, starts: Snapshot) -> Snapshot:
+        """The states stay the present ones, on which the encoder's view is centred."""
+        return Snapshot(starts.states, starts.checkpoints)
+
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self._finals(starts, actions)[..., [[0, 1], [5, 6]]]
 
