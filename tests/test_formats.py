@@ -9,6 +9,9 @@ import polars as pl
 import pytest
 
 import raycascade
+from raycascade.records import FORMAT_VERSION
+from raycascade.report.evaluation import KINDS
+from raycascade.runs.history import read_record
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import as_new_user, invoke, read
 
@@ -34,6 +37,12 @@ def succeeds(*arguments):
     done = invoke(*arguments)
     assert done.exit_code == 0, done.output
     return done.stdout
+
+
+def test_this_release_s_format_has_fixtures_of_every_kind():
+    """A new format version, or a new kind of study, needs its own before it is released."""
+    newest = [folder for folder in FIXTURES.iterdir() if f"format-{FORMAT_VERSION}" in folder.name]
+    assert {read_record(folder / "run").kind for folder in newest} == set(KINDS)
 
 
 def test_every_fixture_is_tested():

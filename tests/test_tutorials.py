@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,8 @@ def follow(page, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     printed = ""
     for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S):
-        if name := re.match(r"# ([\w-]+\.\w+)\n", block):
+        if name := re.match(r"# ([\w/-]+\.\w+)\n", block):
+            (folder / name[1]).parent.mkdir(exist_ok=True)
             (folder / name[1]).write_text(block)
         elif kind != "text":
             command = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[kind]
@@ -46,3 +48,20 @@ def test_own_controller(tmp_path):
     printed = follow("occlusion.md", tmp_path)
     shares = dict(re.findall(r"^(mine|stay) +\d+ +\d+ +([\d.]+)", printed, re.M))
     assert float(shares["mine"]) > float(shares["stay"]) + 0.2
+
+
+def test_adding_a_world_a_solver_a_policy_and_a_study(tmp_path, monkeypatch):
+    package = shutil.copytree(DOCS.parent / "raycascade", tmp_path / "raycascade")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for file, line, name in (
+        (package / "worlds" / "__init__.py", "FOLDERS = (", "slider"),
+        (package / "studies" / "catalogue.py", "KINDS = (", "reach"),
+    ):
+        file.write_text(re.sub(rf"({re.escape(line)}.*)\)", rf'\1, "{name}")', file.read_text()))
+    (package / "studies" / "reach").mkdir()
+    (package / "studies" / "reach" / "__init__.py").write_text("STAGES = ()")  # Until its recipe.
+    printed = follow("architecture.md", tmp_path)
+    success = dict(re.findall(r"^(idle|oracle) ([\d.]+)", printed, re.M))
+    assert float(success["oracle"]) > float(success["idle"]) + 0.5
+    assert "episodes and all statistics are identical" in printed
+    assert "gate passed" in (tmp_path / "runs" / "reach" / "report.html").read_text()

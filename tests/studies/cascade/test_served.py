@@ -198,6 +198,15 @@ def test_the_report_has_whole_times_a_recommendation_and_an_actions_only_row(bet
     assert banks == {"current", "none"}
 
 
+def test_a_packaged_predictor_is_a_model_like_the_user_s(finished):
+    bank, _ = audited(finished.folder)
+    full = Cascade.load(finished.folder).models["full"]
+    specs = {"object": full, "run": f"{finished.folder},policy=full"}
+    models = raycascade.evaluate(bank, specs, draws=200)["models"]
+    assert models["object"]["inputs"] == ["features"]
+    assert models["object"]["regret"] == models["run"]["regret"]
+
+
 def test_a_threshold_keeps_to_its_limit():
     scores, benefit = np.arange(100, dtype=np.float32), np.ones(100)
     assert (scores > best_threshold(scores, benefit, 0.3)).mean() == 0.3

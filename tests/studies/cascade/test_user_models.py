@@ -11,8 +11,9 @@ from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade.routing.features import general_features
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.usercode import reference
-from tests import examples as examples
-from tests.support import TINY_STUDY, invoke, read, refusal
+from tests import examples
+from tests.studies.cascade.test_served import audited
+from tests.support import TINY_STUDY, as_new_user, invoke, read, refusal
 
 MODELS = '''
 import numpy as np
@@ -42,6 +43,26 @@ banks = { only = 150 }
 draws = 1000
 random_policies = 100
 gate = { upper_bound = ["medium", "random"] }
+"""
+IN_LOOPS = """
+import numpy as np
+
+class Leftmost:
+    def __init__(self, side=1):
+        self.side = side
+
+    def score(self, query, tasks):
+        assert query.frames(8).shape == (len(query), 8, 8, 3)
+        return self.side * query.actions[:, None, :, -1, 0]
+"""
+LOOP_STUDY = """
+world = "pusht-loop"
+medium = "models.py:Leftmost"
+full = "models.py:Leftmost,side=-1"
+banks = { router = 20, validation = 12 }
+router = { hidden = [8], epochs = 3 }
+timing = { warmups = 2, rounds = 2, repeats = 10, queries = 5 }
+audits.main = { banks = { only = 5 }, episodes = 2, draws = 1000, random_policies = 10 }
 """
 
 
@@ -86,6 +107,57 @@ def test_the_router_learns_where_medium_is_wrong_and_the_run_replays(home):
     assert set(audit["comparisons"]["medium"]["groups"]) == {"there", "speed"}
     assert invoke("replay", home / "run").exit_code == 0
     assert "Fixed Medium" in (home / "run" / "report.html").read_text()
+
+
+def test_it_is_served_as_audited_from_a_query_or_from_given_states(home):
+    bank, expected = audited(home / "run")
+    cascade, rows = raycascade.Cascade.load(home / "run"), bank.read()
+    given = {name: rows[name] for name in ("state", "goal", "actions")}
+    for policy, (picks, escalated) in expected.items():
+        for task in range(2):
+            for inputs in (given, {"query": bank.query(len(bank))}):
+                served = cascade.decide(task, policy=policy, **inputs)
+                assert np.array_equal(served.candidate, picks[:, task])
+                assert np.array_equal(served.escalated, escalated[:, task])
+    one = {name: column[7] for name, column in given.items()}
+    assert cascade.decide("there", **one).candidate == expected["router"][0][7, 0]
+    del one["state"]
+    with pytest.raises(raycascade.RaycascadeError, match="add state="):
+        cascade.decide("there", frame=np.zeros((16, 16, 3), np.uint8), **one)
+
+
+def test_it_is_evaluated_as_a_model(home):
+    bank, _ = audited(home / "run")
+    policies = read(home / "run" / "report.json")["audits"]["main"]["policies"]
+    specs = [f"{name}={home / 'run'},policy={name}" for name in ("medium", "router")]
+    models = raycascade.evaluate(bank, specs, tasks=home / "study.toml", draws=200)["models"]
+    for name, model in models.items():
+        assert model["regret"] == pytest.approx(policies[name]["regret"])
+
+
+def test_serving_needs_trust_and_the_sealed_weights(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(home, tmp_path / "copy"))
+    as_new_user(monkeypatch, tmp_path)
+    with pytest.raises(raycascade.RaycascadeError, match="trust_code=True"):
+        raycascade.Cascade.load("run")
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    raycascade.Cascade.load("run", trust_code=True)
+    assert np.array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+    np.save("drag.npy", 0.5)
+    with pytest.raises(raycascade.RaycascadeError, match=r"full-0 is not the one.*weights"):
+        raycascade.Cascade.load("run")
+
+
+def test_they_play_episodes(tmp_path):
+    (tmp_path / "models.py").write_text(IN_LOOPS)
+    (tmp_path / "study.toml").write_text(LOOP_STUDY)
+    report = raycascade.run_study(tmp_path / "study.toml", tmp_path / "run")
+    run = CascadeRun(tmp_path / "run")
+    episodes = run.episodes(run.record.audits[0])
+    for policy, side in {"medium": -1, "full": 1}.items():
+        pusher_x = episodes[f"{policy}.states"][:, [0, -1], 0]
+        assert (side * np.diff(pusher_x) > 0).all()
+    assert report["audits"]["main"]["closed_loop"]["episodes"] == 2
 
 
 def test_a_model_in_another_unit_is_refused_before_the_seal(tmp_path):
