@@ -55,7 +55,9 @@ def with_first_seeds(
 
     seeds: dict[Place, int] = {}
     for offered in (same_place, same_set, any_known, new):
-        for place in [place for place in places if place not in seeds]:
+        for place in places:
+            if place in seeds:
+                continue
             free = next((seed for seed in offered(place) if seed not in taken), None)
             if free is not None:
                 seeds[place] = free

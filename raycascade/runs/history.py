@@ -72,7 +72,8 @@ def read_record(folder: Location, hint: str = "") -> RunRecord:
     record = RunRecord.load(folder / RUN_NAME)
 
     def with_build(event: SealEvent) -> SealEvent:
-        if event.opened or not (note := folder / event.build_note).is_file():
+        note = folder / event.build_note
+        if event.opened or not note.is_file():
             return event
         return event.model_copy(update={"opened": BankBuild.load(note).time})
 
@@ -84,7 +85,9 @@ class Run(Generic[S]):
     seal_kind: type[S]
 
     def __init__(self, folder: Location) -> None:
-        self.folder, self.store, self.record = folder, Store(folder), read_record(folder)
+        self.folder = folder
+        self.store = Store(folder)
+        self.record = read_record(folder)
         if self.record.kind != self.kind:
             raise RaycascadeError(
                 f"{folder} is a run of kind '{self.record.kind}', but this needs '{self.kind}'."
@@ -106,8 +109,10 @@ class Run(Generic[S]):
         return Store(self.folder, sealed=sealed)
 
     def precision(self, choose: Callable[[], Precision]) -> Precision:
-        if (precision := self.record.precision) is None:
-            self.update(precision=(precision := choose()))
+        precision = self.record.precision
+        if precision is None:
+            precision = choose()
+            self.update(precision=precision)
         return precision
 
     def update(self, **changes: object) -> None:
@@ -126,7 +131,8 @@ class Run(Generic[S]):
         path = self.folder / self._event(digest).file
         if not path.is_file():
             raise RaycascadeError(f"The seal {path} is missing.")
-        if (seal := self.seal_kind.load(path)).digest != digest:
+        seal = self.seal_kind.load(path)
+        if seal.digest != digest:
             raise RaycascadeError(f"{path} is not the seal that was made here, {digest}.")
         return seal
 
@@ -140,23 +146,24 @@ class Run(Generic[S]):
 
     def served_seal(self) -> S:
         """Any current one, since all have the same artifacts."""
-        if not (seals := self.current_seals()):
+        seals = self.current_seals()
+        if not seals:
             raise RaycascadeError(f"{self.folder} has no seal yet.")
         return seals[0]
 
     def seals(self) -> list[S]:
         """Every seal made here: the current ones, then the rest from newest to oldest."""
         earlier = (event.digest for event in reversed(self.record.seals))
-        return [
-            self.seal(each) for each in dict.fromkeys([*self.record.current.values(), *earlier])
-        ]
+        digests = dict.fromkeys([*self.record.current.values(), *earlier])
+        return [self.seal(each) for each in digests]
 
     def make_current(self, drafts: Iterable[S], *, conditions_given: bool = False) -> list[S]:
         """For each, the seal already made here with the same content, or else a new one.
 
         Measuring its conditions again gives a study no fresh states, but giving others does.
         """
-        drafts, earlier = list(drafts), self.seals()
+        drafts = list(drafts)
+        earlier = self.seals()
         seals = unchanged_seals(drafts, earlier)
         if new := [draft for draft in drafts if draft.audit not in seals]:
             conditions = new[0].conditions(self.store)  # The audits of one study share them.
@@ -191,10 +198,11 @@ class Run(Generic[S]):
         """The other seals whose audits had begun on some of its states before it was made."""
         if not seal.first_seeds:
             return []
-        own, made = set(seal.first_seeds.values()), self._event(seal.digest)
+        own_seeds = set(seal.first_seeds.values())
+        made = self._event(seal.digest)
         before = self.record.seals[: self.record.seals.index(made)]
         begun = [event.digest for event in before if event.opened and event.opened <= made.time]
-        return [each for each in begun if own & set(self.seal(each).fresh_seeds.values())]
+        return [each for each in begun if own_seeds & set(self.seal(each).fresh_seeds.values())]
 
     def is_opened(self, seal: S) -> bool:
         return self._event(seal.digest).opened is not None
@@ -204,13 +212,12 @@ class Run(Generic[S]):
         BankBuild(time=_now()).save(self.folder / self._event(seal.digest).build_note)
 
     def note_opened(self, seal: S) -> None:
-        events = (
-            event.model_copy(update={"opened": event.opened or _now()})
-            if event.digest == seal.digest
-            else event
-            for event in self.record.seals
-        )
-        self.update(seals=tuple(events))
+        def opened(event: SealEvent) -> SealEvent:
+            if event.digest != seal.digest or event.opened:
+                return event
+            return event.model_copy(update={"opened": _now()})
+
+        self.update(seals=tuple(map(opened, self.record.seals)))
 
     def confirmed(
         self,

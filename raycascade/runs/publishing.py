@@ -38,5 +38,6 @@ def write_page(kind: Kind, run: Run[Any], summary: dict[str, Any]) -> Location:
     for each in sections:
         # Under the seal's name, so that a table cannot be mistaken for another seal's.
         write_tables(run.folder / "tables" / each["seal"].label, each["tables"])
-    write_atomically(path := run.folder / PAGE_NAME, text.encode())
+    path = run.folder / PAGE_NAME
+    write_atomically(path, text.encode())
     return path

@@ -71,26 +71,21 @@ def _copy(names: Collection[str], read: Read, source: object, out: Location) -> 
     index = next((name for name in (RUN_NAME, MANIFEST_NAME) if name in names), None)
     if index is None:
         raise RaycascadeError(f"{source} holds neither a run nor a bank.")
-    paths = {name: PurePosixPath(name) for name in names if name != index}
-    if any(path.is_absolute() or ".." in path.parts for path in paths.values()):
-        raise RaycascadeError(f"{source} names a file outside itself.")
-    rest = [name for name, path in paths.items() if not is_scratch(path.name)]
+    rest = _files_besides(index, names, source)
     stored = read(index, MAX_JSON_BYTES)
-    incoming = (RunRecord if index == RUN_NAME else Manifest).from_bytes(
-        stored, f"{source}/{index}"
-    )
+    index_type = RunRecord if index == RUN_NAME else Manifest
+    incoming = index_type.from_bytes(stored, f"{source}/{index}")
     shards = _shard_hashes(names, read, source)
 
     def copy(name: str) -> list[str]:
         data = read(name, MAX_SHARD_BYTES if name in shards else MAX_FILE_BYTES)
         write_atomically(out / name, data)
-        in_name = _ARTIFACT.search(name)
-        expected = shards.get(name, in_name[1] if in_name else "")
+        expected = shards.get(name, _hash_in_name(name))
         return [] if sha256(data).startswith(expected) else [f"changed file: {name}"]
 
     damage = [f"missing shard: {name}" for name in shards.keys() - names]
     with locked(out):
-        if not is_vacant(out) and not ((out / index).is_file() and _extends(incoming, out / index)):
+        if not is_vacant(out) and not _extends(incoming, out / index):
             raise RaycascadeError(
                 f"{out} holds something that {source} does not, and is left as it is. "
                 "Fetch the results into a new folder."
@@ -102,6 +97,19 @@ def _copy(names: Collection[str], read: Read, source: object, out: Location) -> 
                 damage += found
                 advance(1)
     return damage
+
+
+def _files_besides(index: str, names: Collection[str], source: object) -> list[str]:
+    paths = {name: PurePosixPath(name) for name in names if name != index}
+    if any(path.is_absolute() or ".." in path.parts for path in paths.values()):
+        raise RaycascadeError(f"{source} names a file outside itself.")
+    return [name for name, path in paths.items() if not is_scratch(path.name)]
+
+
+def _hash_in_name(name: str) -> str:
+    """How an artifact's SHA-256 begins. Empty for any other file."""
+    found = _ARTIFACT.search(name)
+    return found[1] if found else ""
 
 
 def _shard_hashes(names: Collection[str], read: Read, source: object) -> dict[str, str]:
@@ -116,7 +124,9 @@ def _shard_hashes(names: Collection[str], read: Read, source: object) -> dict[st
 
 
 def _extends(new: RunRecord | Manifest, old: Location) -> bool:
-    """Whether a run's record or a bank's manifest has all that an older one has."""
+    """Whether a run's record or a bank's manifest has all that the one at `old` has."""
+    if not old.is_file():
+        return False
     if isinstance(new, RunRecord):
         return _history(RunRecord.load(old)) <= _history(new)
     before = Manifest.load(old)

@@ -6,7 +6,7 @@ from raycascade.errors import RaycascadeError
 from raycascade.records import FORMAT_VERSION, differences, read_json
 from raycascade.report.tables import Result
 from raycascade.report.terminal import print_lines
-from raycascade.runs.history import AuditEvent, Run
+from raycascade.runs.history import AuditEvent, Run, SealEvent
 from raycascade.runs.kind import Kind
 from raycascade.runs.seal import changed_values
 
@@ -37,17 +37,17 @@ def _seen_before(run: Run[Any], digest: str) -> dict[str, list[str]]:
 
 def summarise(kind: Kind, run: Run[Any]) -> dict[str, Any]:
     record = run.record
+
+    def describe_seal(event: SealEvent) -> dict[str, Any]:
+        is_current = event.digest in record.current.values()
+        return event.model_dump() | {"current": is_current} | _seen_before(run, event.digest)
+
     return {
         "format_version": FORMAT_VERSION,
         "kind": run.kind,
         "audits": {name: describe_audit(kind, run, e) for name, e in run.current_audits().items()},
         "history": {
-            "seals": [
-                event.model_dump()
-                | {"current": event.digest in record.current.values()}
-                | _seen_before(run, event.digest)
-                for event in record.seals
-            ],
+            "seals": [describe_seal(event) for event in record.seals],
             "audits": [event.model_dump() for event in record.audits],
         },
         "limits": [*kind.limits(run), SEAL_LIMIT],
@@ -66,12 +66,12 @@ def require_faithful_summary(kind: Kind, run: Run[Any]) -> None:
     path = run.folder / SUMMARY_NAME
     if not path.is_file():
         return
-    written, summary = read_json(path), summarise(kind, run)
-    audits = written.get("audits") or () if isinstance(written, dict) else None
-    if audits is None or list(audits) != list(summary["audits"]):
-        found = [f"it should hold the audits {', '.join(summary['audits'])}"]
-    else:
+    written = read_json(path)
+    summary = summarise(kind, run)
+    if isinstance(written, dict) and list(written.get("audits") or ()) == list(summary["audits"]):
         found = list(changed_values(written | {"limits": None}, summary))
+    else:
+        found = [f"it should hold the audits {', '.join(summary['audits'])}"]
     if found:
         raise RaycascadeError(
             f"{path} does not match the run: {found[0]}. Rewrite it with: raycascade report"

@@ -29,42 +29,48 @@ def train_all(
     cluster: Cluster,
     store: Store,
     label: str,
-    fits: Mapping[str, TrainingJob],
+    jobs: Mapping[str, TrainingJob],
     *,
     on_gpus: bool = True,
 ) -> dict[str, Artifact]:
     """Work that is not `on_gpus` reserves none, and is not told a device."""
-    keys = {name: digest(name, fit.inputs) for name, fit in fits.items()}
-    made = {name: found for name in fits if (found := store.find(name, keys[name]))}
-    progress = {name: store.progress(name, keys[name]) for name in fits if name not in made}
-    if progress:
-        steps = {name: fit.epochs or 1 for name, fit in fits.items()}
-        done = sum(steps[name] for name in made)
-        done += sum(int(arrays["steps"][0]) for arrays in progress.values() if arrays)
-        unit = "epochs" if any(fit.epochs for fit in fits.values()) else "fitted"
+    keys = {name: digest(name, job.inputs) for name, job in jobs.items()}
+    made: dict[str, Artifact] = {}
+    for name in jobs:
+        if stored := store.find(name, keys[name]):
+            made[name] = stored
+    missing = [name for name in jobs if name not in made]
+    if not missing:
+        return made
 
-        def call(name: str, state: Arrays | None) -> Callable[..., Arrays]:
-            function = fits[name].prepare()
-            return partial(function, state) if fits[name].epochs else function
+    progress = {name: store.progress(name, keys[name]) for name in missing}
+    steps = {name: job.epochs or 1 for name, job in jobs.items()}
+    done = sum(steps[name] for name in made)
+    done += sum(int(arrays["steps"][0]) for arrays in progress.values() if arrays)
+    unit = "epochs" if any(job.epochs for job in jobs.values()) else "fitted"
 
-        with track(label, sum(steps.values()), unit, done) as advance:
+    def next_call(name: str, state: Arrays | None) -> Callable[..., Arrays]:
+        function = jobs[name].prepare()
+        return partial(function, state) if jobs[name].epochs else function
 
-            def keep(name: str, arrays: Arrays) -> Callable[..., Arrays] | None:
-                advance(1)
-                if fits[name].epochs and "steps" in arrays:
-                    store.keep_progress(name, keys[name], arrays)
-                    return call(name, arrays)
-                made[name] = store.put(name, keys[name], arrays_to_bytes(arrays))
-                if fits[name].epochs:
-                    store.drop_progress(name, keys[name])
-                return None
+    with track(label, sum(steps.values()), unit, done) as advance:
 
-            first_calls = ((name, call(name, progress.pop(name))) for name in list(progress))
-            for _ in run_tasks(
-                cluster, first_calls, on_gpus * cluster.request.model_gpu, then=keep
-            ):
-                pass
-    return {name: made[name] for name in fits}
+        def keep(name: str, arrays: Arrays) -> Callable[..., Arrays] | None:
+            """Store a call's result. Returns the job's next call, if it has one."""
+            advance(1)
+            if jobs[name].epochs and "steps" in arrays:
+                store.keep_progress(name, keys[name], arrays)
+                return next_call(name, arrays)
+            made[name] = store.put(name, keys[name], arrays_to_bytes(arrays))
+            if jobs[name].epochs:
+                store.drop_progress(name, keys[name])
+            return None
+
+        first_calls = ((name, next_call(name, progress.pop(name))) for name in missing)
+        gpu_share = cluster.request.model_gpu if on_gpus else 0
+        for _ in run_tasks(cluster, first_calls, gpu_share, then=keep):
+            pass
+    return {name: made[name] for name in jobs}
 
 
 def measure_alone(cluster: Cluster, label: str, job: Callable[..., Measured]) -> Measured:

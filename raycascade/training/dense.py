@@ -16,7 +16,8 @@ from raycascade.training import kernels
 
 def standardisation(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each column's mean and deviation. A constant column gets a deviation of one."""
-    mean, deviation = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
+    mean = rows.mean(axis=0, dtype=np.float64)
+    deviation = rows.std(axis=0, dtype=np.float64)
     return mean.astype(np.float32), np.where(deviation > 1e-8, deviation, 1).astype(np.float32)
 
 
@@ -32,14 +33,12 @@ class Dense:
     @cached_property
     def packed(self) -> tuple[FloatArray, IntArray, FloatArray, bool]:
         """The first arguments of `kernels.forward`."""
-        return *kernels.pack(self.layers), np.array(self.centre, np.float32), self.gelu
+        values, widths = kernels.pack(self.layers)
+        return values, widths, np.array(self.centre, np.float32), self.gelu
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dense, (
-            self.centre,
-            self.layers,
-            self.gelu,
-        )  # A packed copy would lose its alignment.
+        # A packed copy would lose its alignment.
+        return Dense, (self.centre, self.layers, self.gelu)
 
     def __call__(self, inputs: FloatArray) -> FloatArray:
         """(..., inputs) -> (..., outputs), in float32."""

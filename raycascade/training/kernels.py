@@ -37,9 +37,12 @@ def pack(layers: Sequence[tuple[FloatArray, FloatArray]]) -> tuple[FloatArray, I
         panels.append(padded.reshape(len(padded), -1, LANES).swapaxes(0, 1).ravel())
     size = sum(map(len, panels))
     spare = np.empty(size + LANES, np.float32)
-    values = spare[-spare.ctypes.data // 4 % LANES :][:size]  # Each vector within one cache line.
+    start = -spare.ctypes.data // 4 % LANES  # Puts each vector within one cache line.
+    values = spare[start : start + size]
     values[:] = np.concatenate(panels)
-    return values, np.array([len(layers[0][0]), *(len(bias) for _, bias in layers)])
+    first_weight, _ = layers[0]
+    widths = [len(first_weight), *(len(bias) for _, bias in layers)]
+    return values, np.array(widths)
 
 
 def _tile(rows: int, vectors: int) -> Any:
@@ -80,9 +83,8 @@ def _tile(rows: int, vectors: int) -> Any:
                 lone = builder.insert_element(vector(ir.Undefined), value, first)
                 spread = builder.shuffle_vector(lone, lone, everywhere)
                 for slot, weight in zip(own, weights, strict=True):
-                    builder.store(
-                        builder.fadd(builder.load(slot), builder.fmul(spread, weight)), slot
-                    )
+                    added = builder.fadd(builder.load(slot), builder.fmul(spread, weight))
+                    builder.store(added, slot)
         for index, own in enumerate(sums):
             for v, slot in enumerate(own):
                 place = vector_at(row_of(target, index), builder.add(column, number(v * LANES)))

@@ -51,7 +51,7 @@ def epochs(
     loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss,
     after_step: Callable[[], None] = lambda: None,
 ) -> Iterator[int]:
-    """TrainingJob network(*data[:-1]) to data[-1], yielding after each epoch."""
+    """Fit network(*data[:-1]) to data[-1], yielding after each epoch."""
     for epoch in range(recipe.epochs):
         for batch in torch.randperm(len(data[0])).to(data[0].device).split(recipe.batch_size):
             *inputs, target = (part.index_select(0, batch) for part in data)

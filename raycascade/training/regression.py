@@ -16,6 +16,11 @@ from raycascade.training.network import mlp
 from raycascade.training.recipes import Recipe
 
 
+def as_rows(array: FloatArray) -> FloatArray:
+    """(..., columns) -> (rows, columns)."""
+    return array.reshape(-1, array.shape[-1])
+
+
 def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> Dense:
     """The leading principal components of (rows, columns), by seeded subspace iteration."""
     use_one_thread()
@@ -29,7 +34,8 @@ def fit_pca(rows: FloatArray, components: int, *, whiten: bool, device: str) -> 
     _, singular, rotation = torch.linalg.svd(centred @ basis, full_matrices=False)
     weight = basis @ rotation[:components].T
     if whiten:
-        if (rank := int((singular > 1e-5 * singular[0]).sum())) < components:
+        rank = int((singular > 1e-5 * singular[0]).sum())
+        if rank < components:
             raise RaycascadeError(
                 f"The training frames span {rank} dimensions, fewer than the {components} "
                 "principal components asked for. Use more training states."
@@ -66,7 +72,8 @@ def as_dense(
     of_targets: tuple[Any, Any],
 ) -> Dense:
     """A trained network, with each side's (centre, scale) folded into its outer layers."""
-    (centre, scale), (target_centre, target_scale) = of_inputs, of_targets
+    centre, scale = of_inputs
+    target_centre, target_scale = of_targets
     layers = [
         (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
         for layer in network
@@ -74,8 +81,10 @@ def as_dense(
     ]
     # An input that never varied taught nothing, and must not count when it does.
     varied = (inputs != inputs[0]).any(axis=0)
-    layers[0] = layers[0][0] / scale[:, None] * varied[:, None], layers[0][1]
-    layers[-1] = layers[-1][0] * target_scale, layers[-1][1] * target_scale + target_centre
+    first_weight, first_bias = layers[0]
+    layers[0] = first_weight / scale[:, None] * varied[:, None], first_bias
+    last_weight, last_bias = layers[-1]
+    layers[-1] = last_weight * target_scale, last_bias * target_scale + target_centre
     # Products with all but vanished weights would be denormal too, and distort the timings.
     return Dense(centre, tuple((weight * (abs(weight) > 1e-20), bias) for weight, bias in layers))
 
@@ -98,7 +107,8 @@ def fit_by_distance(
     Inputs are standardised, and then multiplied by their `emphasis`.
     """
     centre, scale = standardisation(inputs)
-    scale, unit = scale / emphasis, float(targets.std()) or 1.0
+    scale = scale / emphasis
+    unit = float(targets.std()) or 1.0
     data = [as_tensor((inputs - centre) / scale, device), as_tensor(targets / unit, device)]
     with seeded(seed):
         network = mlp([inputs.shape[1], *recipe.hidden, targets[0].size], nn.GELU).to(device)
@@ -112,12 +122,21 @@ def fit_by_distance(
     return as_dense(network, inputs, (centre, scale), (0, unit))
 
 
+def _solve_penalised(gram: Tensor, right_side: Tensor, alpha: float) -> Tensor:
+    """(gram + alpha I)⁻¹ right_side, worked out in float64."""
+    penalised = gram.double()
+    penalised.diagonal().add_(alpha)
+    return torch.cholesky_solve(right_side.double(), torch.linalg.cholesky(penalised)).float()
+
+
 def fit_ridge(inputs: FloatArray, targets: FloatArray, alpha: float, device: str) -> Dense:
     with seeded(0):
-        centre, mean = standardisation(inputs)[0], standardisation(targets)[0]
+        centre, _ = standardisation(inputs)
+        mean, _ = standardisation(targets)
         x, y = as_tensor(inputs - centre, device), as_tensor(targets - mean, device)
-        gram = (x @ x.T if (few := len(x) < x.shape[1]) else x.T @ x).double()
-        gram.diagonal().add_(alpha)
-        solved = torch.cholesky_solve((y if few else x.T @ y).double(), torch.linalg.cholesky(gram))
-        weight = x.T @ solved.float() if few else solved.float()
+        # The same solution, through the smaller of two matrices.
+        if len(x) < x.shape[1]:
+            weight = x.T @ _solve_penalised(x @ x.T, y, alpha)
+        else:
+            weight = _solve_penalised(x.T @ x, x.T @ y, alpha)
     return Dense(centre, ((weight.numpy(force=True), mean),))

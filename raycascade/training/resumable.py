@@ -30,6 +30,22 @@ def computing_in(precision: Precision, device: str) -> torch.autocast:
     return torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16")
 
 
+def _optimiser_state(network: Stored, optimiser: torch.optim.Optimizer) -> Arrays:
+    state: Arrays = {}
+    for name, parameter in network.named_parameters():
+        moments = {key: value.cpu().numpy() for key, value in optimiser.state[parameter].items()}
+        state |= prefixed(f"adam.{name}/", moments)
+    return state
+
+
+def _restore_optimiser(network: Stored, optimiser: torch.optim.Optimizer, progress: Arrays) -> None:
+    for name, parameter in network.named_parameters():
+        moments = without_prefix(f"adam.{name}/", progress)
+        optimiser.state[parameter] = {
+            key: torch.tensor(value, device=parameter.device) for key, value in moments.items()
+        }
+
+
 def next_epoch(
     network: Stored,
     optimiser: torch.optim.Optimizer,
@@ -45,16 +61,15 @@ def next_epoch(
 
     Each loss comes with its number of rows. `network` has the latest weights.
     """
-    epoch, (train_loss, train_rows), (held_loss, held_rows) = epochs_done(progress), train, held_out
+    epoch = epochs_done(progress)
+    train_loss, train_rows = train
+    held_loss, held_rows = held_out
 
     def batches(rows: IntArray) -> list[IntArray]:
         return np.split(rows, range(batch_size, len(rows), batch_size))
 
-    for name, parameter in network.named_parameters() if progress else ():
-        moments = without_prefix(f"adam.{name}/", progress or {}).items()
-        optimiser.state[parameter] = {
-            key: torch.tensor(value, device=parameter.device) for key, value in moments
-        }
+    if progress:
+        _restore_optimiser(network, optimiser, progress)
     for rows in batches(torch.randperm(train_rows).numpy()):
         optimiser.zero_grad()
         train_loss(rows).backward()
@@ -68,11 +83,14 @@ def next_epoch(
 
     best = weights = network.to_arrays()
     if progress and progress["best_error"][0] <= error:
-        best, error = without_prefix("best.", progress), progress["best_error"][0]
+        best = without_prefix("best.", progress)
+        error = progress["best_error"][0]
     if epoch + 1 == epochs:
         return best
-    state = {"steps": np.array([epoch + 1]), "best_error": np.array([error], np.float64)}
-    for name, parameter in network.named_parameters():
-        moments_now = {k: v.cpu().numpy() for k, v in optimiser.state[parameter].items()}
-        state |= prefixed(f"adam.{name}/", moments_now)
-    return state | prefixed("weights.", weights) | prefixed("best.", best)
+    return {
+        "steps": np.array([epoch + 1]),
+        "best_error": np.array([error], np.float64),
+        **_optimiser_state(network, optimiser),
+        **prefixed("weights.", weights),
+        **prefixed("best.", best),
+    }
