@@ -75,14 +75,11 @@ class DirectPredictor(Predictor):
 class PosePredictor(Predictor):
     def __init__(self, views: Views, weights: Arrays, reads: str) -> None:
         super().__init__(views, reads)
-        self._readout, self._dynamics = (
-            Dense.from_arrays(without_prefix(f"{part}.", weights), gelu=True)
-            for part in (self.reads, "dynamics")
-        )
+        self._readout = Dense.from_arrays(without_prefix(f"{reads}.", weights), gelu=True)
+        self._dynamics = Dense.from_arrays(without_prefix("dynamics.", weights), gelu=True)
 
     def forward(self, view: FloatArray, actions: FloatArray) -> FloatArray:
         poses = self._readout(view.reshape(len(view), -1))
         geometry = geometry_for(actions.shape[2])
-        return geometry.consequences(
-            poses, actions, self._dynamics(geometry.inputs(poses, actions))
-        )
+        motions = self._dynamics(geometry.inputs(poses, actions))
+        return geometry.consequences(poses, actions, motions)

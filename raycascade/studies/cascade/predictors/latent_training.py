@@ -6,46 +6,46 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raycascade.arrays import Arrays, FloatArray
+from raycascade.arrays import Arrays
 from raycascade.devices.batches import use_one_thread
 from raycascade.studies.cascade.predictors.network import Network
-from raycascade.studies.cascade.predictors.recipes import (
-    MediumRecipe,
-)
+from raycascade.studies.cascade.predictors.recipes import MediumRecipe
 from raycascade.studies.cascade.predictors.residual import ResidualNetwork
 from raycascade.training.dense import standardisation
 from raycascade.training.loop import adamw, as_tensor, epochs, seeded
 
 
-def _rows(bank: Arrays, targets: FloatArray, device: str) -> list[Tensor]:
-    """One row per state and candidate: latent, action and target."""
+def _rows(bank: Arrays, device: str) -> list[Tensor]:
+    """One row per state and candidate: latent, action and the latent's change."""
     actions = bank["action_inputs"]
+    changes = bank["future_latents"] - bank["latents"][:, None]
     latents = np.repeat(bank["latents"][:, None], actions.shape[1], axis=1)
-    return [as_tensor(part, device).flatten(0, 1) for part in (latents, actions, targets)]
+    return [as_tensor(part, device).flatten(0, 1) for part in (latents, actions, changes)]
 
 
 def train_predictor(
     train: Arrays, selection: Arrays, recipe: MediumRecipe, seed: int, *, device: str
 ) -> Arrays:
     """The weights of the epoch with the lowest error on `selection`."""
-    data, (*held_inputs, held_target) = (
-        _rows(bank, bank["future_latents"] - bank["latents"][:, None], device)
-        for bank in (train, selection)
-    )
+    data = _rows(train, device)
+    latents, actions, _ = data
+    held_latents, held_actions, held_changes = _rows(selection, device)
     with seeded(seed):
-        network = ResidualNetwork(data[0].shape[1], data[1].shape[1], recipe.hidden)
-        network.action_mean, network.action_deviation = (
-            torch.tensor(part) for part in standardisation(data[1].cpu().numpy())
-        )
+        network = ResidualNetwork(latents.shape[1], actions.shape[1], recipe.hidden)
+        mean, deviation = standardisation(actions.cpu().numpy())
+        network.action_mean = torch.tensor(mean)
+        network.action_deviation = torch.tensor(deviation)
         network.to(device)
         optimiser = adamw(network, recipe.learning_rate, recipe.weight_decay)
         best: Arrays = {}
         best_error, best_epoch = math.inf, 0
         for epoch in epochs(network, optimiser, data, recipe, recipe.gradient_clip):
             with torch.no_grad():
-                error = nn.functional.mse_loss(network(*held_inputs), held_target).item()
+                predicted = network(held_latents, held_actions)
+                error = nn.functional.mse_loss(predicted, held_changes).item()
             if not best or error < best_error:
-                best_error, best_epoch, best = error, epoch, network.to_arrays()
+                best = network.to_arrays()
+                best_error, best_epoch = error, epoch
             elif epoch - best_epoch >= recipe.patience:
                 break
     return best
@@ -58,8 +58,10 @@ def fit_calibrator(
     """Ridge regression from the network's prediction and the action to the consequence."""
     use_one_thread()
     network = kind.from_arrays(weights).to(device).eval()
-    parts = (as_tensor(bank[name], device).split(256) for name in (network.reads, "action_inputs"))
-    predicted = [network.calibrator_inputs(*part).cpu() for part in zip(*parts, strict=True)]
+    views = as_tensor(bank[network.reads], device).split(256)
+    actions = as_tensor(bank["action_inputs"], device).split(256)
+    batches = zip(views, actions, strict=True)
+    predicted = [network.calibrator_inputs(*batch).cpu() for batch in batches]
     inputs = torch.cat(predicted).flatten(0, 1).double()
     targets = as_tensor(bank["consequences"], "cpu").flatten(0, 1).double()
     centred = inputs - inputs.mean(0)

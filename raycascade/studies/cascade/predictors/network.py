@@ -28,7 +28,8 @@ class Network(Stored):
 class TorchPredictor(Predictor):
     def __init__(self, views: Views, network: Network, calibrator: Arrays, device: str) -> None:
         super().__init__(views, network.reads)
-        self.device, self._network = device, network.to(device).eval()
+        self.device = device
+        self._network = network.to(device).eval()
         self._weight = torch.tensor(calibrator["weight"], device=device)
         self._bias = torch.tensor(calibrator["bias"], device=device)
 

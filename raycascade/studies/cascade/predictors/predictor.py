@@ -46,7 +46,8 @@ class Predictor:
     device = "cpu"
 
     def __init__(self, views: Views, reads: str) -> None:
-        self.reads, self._view = reads, views.named[reads]
+        self.reads = reads
+        self._view = views.named[reads]
 
     def predict(self, query: Query) -> FloatArray:
         return self.forward(query.once(self._view), query.action_inputs)

@@ -12,18 +12,23 @@ class _Block(nn.Module):
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self._heads, self.drop = heads, nn.Dropout(dropout)
+        self._heads = heads
+        self.drop = nn.Dropout(dropout)
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.expand, self.contract = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.expand = nn.Linear(width, 4 * width)
+        self.contract = nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, self._heads, -1))
         query, key, value = qkv.permute(2, 0, 3, 1, 4)
         # Plain products: the backward pass of fused attention is not repeatable on a GPU.
         weights = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5).softmax(-1)
-        x = x + self.drop(self.mix((weights @ value).transpose(1, 2).flatten(2)))
-        return x + self.drop(self.contract(nn.functional.gelu(self.expand(self.norm2(x)))))
+        attended = (weights @ value).transpose(1, 2).flatten(2)
+        x = x + self.drop(self.mix(attended))
+        hidden = nn.functional.gelu(self.expand(self.norm2(x)))
+        return x + self.drop(self.contract(hidden))
 
 
 class TokenTransformer(Network):
@@ -46,16 +51,19 @@ class TokenTransformer(Network):
         self.centre: Tensor = nn.Buffer(torch.zeros(token_shape))
         self.scale: Tensor = nn.Buffer(torch.ones(1))
         self.change_scale: Tensor = nn.Buffer(torch.ones(1))
-        self.embed, self.embed_action = nn.Linear(channels, width), nn.Linear(action_size, width)
+        self.embed = nn.Linear(channels, width)
+        self.embed_action = nn.Linear(action_size, width)
         self.position = nn.Parameter(0.02 * torch.randn(tokens, width))
         self.blocks = nn.Sequential(*(_Block(width, heads, dropout) for _ in range(layers)))
-        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, channels)
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, channels)
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
         """(states, *token_shape), (states, candidates, n) -> (states, candidates, *token_shape)."""
         seen = self.embed((features - self.centre) / self.scale) + self.position
         x = seen[:, None] + self.embed_action(actions)[:, :, None]
-        return self.head(self.norm(self.blocks(x.flatten(0, 1)))).unflatten(0, x.shape[:2])
+        changes = self.head(self.norm(self.blocks(x.flatten(0, 1))))
+        return changes.unflatten(0, x.shape[:2])
 
     def calibrator_inputs(self, features: Tensor, actions: Tensor) -> Tensor:
         """The predicted future itself: a change alone does not say where anything is."""
@@ -67,6 +75,5 @@ class TokenTransformer(Network):
         width, action_size = arrays["embed_action.weight"].shape
         layers = sum(name.endswith(".qkv.bias") for name in arrays)
         heads = int(arrays["heads"][0])
-        return cls(arrays["centre"].shape, action_size, width, heads, layers, dropout).loaded(
-            arrays
-        )
+        network = cls(arrays["centre"].shape, action_size, width, heads, layers, dropout)
+        return network.loaded(arrays)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raycascade.arrays import Arrays, prefixed
+from raycascade.arrays import Arrays, FloatArray, prefixed
 from raycascade.devices.hardware import Precision
 from raycascade.records import derive_seed
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator
@@ -32,19 +32,23 @@ def residual_loss(predicted: Tensor, true: Tensor, recipe: TransformerRecipe) ->
     return own.diagonal(dim1=1, dim2=2).mean()
 
 
+def _scale(values: FloatArray) -> FloatArray:
+    """The root mean square, or one if that is zero, as an array of one number."""
+    root_mean_square = np.mean(np.square(values), dtype=np.float64) ** 0.5
+    return np.full(1, root_mean_square or 1, np.float32)
+
+
 def _untrained(train: Arrays, recipe: TransformerRecipe) -> Arrays:
     features, actions, future = (train[name][:_STATISTICS_STATES] for name in COLUMNS)
-    sizes = recipe.width, recipe.heads, recipe.layers
-    network = TokenTransformer(features.shape[1:], actions.shape[-1], *sizes)
+    network = TokenTransformer(
+        features.shape[1:], actions.shape[-1], recipe.width, recipe.heads, recipe.layers
+    )
     nn.init.zeros_(network.head.weight)
     centre = features.mean(axis=0, dtype=np.float64)
-    spreads = {"scale": features - centre, "change_scale": future - features[:, None]}
     return network.to_arrays() | {
         "centre": centre.astype(np.float32),
-        **{
-            name: np.full(1, np.mean(np.square(values), dtype=np.float64) ** 0.5 or 1, np.float32)
-            for name, values in spreads.items()
-        },
+        "scale": _scale(features - centre),
+        "change_scale": _scale(future - features[:, None]),
     }
 
 
@@ -87,8 +91,9 @@ def fit_unchanged(weights: Arrays, bank: Arrays, alpha: float, *, device: str) -
 
     A read-out sees the current tokens, so it may do well without any help from the network.
     """
-    shapes = TokenTransformer(weights["centre"].shape, bank["action_inputs"].shape[-1], 1, 1, 0)
-    kept = {name: weights[name] for name in ("centre", "scale")}
-    still = {name: np.zeros_like(array) for name, array in shapes.to_arrays().items()} | kept
-    calibrator = fit_calibrator(TokenTransformer, still, bank, alpha, device=device)
-    return prefixed("weights.", still) | prefixed("calibrator.", calibrator)
+    action_size = bank["action_inputs"].shape[-1]
+    smallest = TokenTransformer(weights["centre"].shape, action_size, width=1, heads=1, layers=0)
+    zeroed = {name: np.zeros_like(array) for name, array in smallest.to_arrays().items()}
+    control = zeroed | {"centre": weights["centre"], "scale": weights["scale"]}
+    calibrator = fit_calibrator(TokenTransformer, control, bank, alpha, device=device)
+    return prefixed("weights.", control) | prefixed("calibrator.", calibrator)

@@ -28,7 +28,8 @@ def gifs(world: World, episodes: Arrays) -> Iterator[tuple[str, bytes]]:
 
 
 def _gif(world: World, episodes: Arrays, episode: int) -> bytes:
-    policies, goal = (*LEARNED, *REFERENCES), episodes["goal"][episode]
+    policies = (*LEARNED, *REFERENCES)
+    goal = episodes["goal"][episode]
 
     def block(state: FloatArray) -> list[FloatArray]:
         return world.sketch(state, world.consequences(state[None], state[None, None])[0, 0])
@@ -37,7 +38,8 @@ def _gif(world: World, episodes: Arrays, episode: int) -> bytes:
         image = Image.new("RGB", (len(policies) * CELL, CELL + CAPTION), "white")
         pen = ImageDraw.Draw(image)
         for column, policy in enumerate(policies):
-            state, corner = episodes[f"{policy}.states"][episode, step], (column * CELL, CAPTION)
+            state = episodes[f"{policy}.states"][episode, step]
+            corner = (column * CELL, CAPTION)
             taken = (episodes[f"{policy}.picks"][episode, :step] >= 0).sum()
             layers = block(goal), block(state), world.sketch_rest(state, state)
             for polygons, colour in zip(layers, ("#9fe0b0", "#77889a", "#4169e1"), strict=True):

@@ -46,31 +46,40 @@ def examples(world: World, tasks: Tasks, scores: Arrays, ledger: BankLedger) -> 
 
     for caption, place in queries.items():
         row, task = divmod(place, gain.shape[1])
-        query, state = take(scores, [row]), scores["state"][row]
-        moved = {"true": query["consequences"][0]} | {
-            m: query[m][0, 0] for m in MODELS if m in query
-        }
-        losses = {"true": true_losses(tasks, query)[0, task]}
-        losses |= {model: predicted_losses(tasks, query, model)[0, 0, task] for model in MODELS}
-        start = world.sketch(state, world.consequences(state[None], state[None, None])[0, 0])
-        if not start:
+        candidates = _candidates(world, tasks, take(scores, [row]), task)
+        if not candidates:
             return
-        picks = [int(values.argmin()) for values in losses.values()]
-        shown = list(dict.fromkeys([*picks, *range(world.candidate_count)]))[:SHOWN]
-        candidates = [
-            Candidate(
-                index=k,
-                shapes={
-                    "start": start,
-                    "start-rest": world.sketch_rest(state, state),
-                    **{who: world.sketch(state, moved[who][k]) for who in moved},
-                    "true-rest": world.sketch_rest(state, outcome),
-                },
-                losses={who: float(values[k]) for who, values in losses.items()},
-                chosen_by=[who for who, values in losses.items() if values.argmin() == k],
-            )
-            for k, outcome in enumerate(scores["outcomes"][row])
-            if k in shown
-        ]
         seed = int(scores["seed"][row])
         yield Example(caption, seed, tasks.names[task], bool(escalated[row, task]), candidates)
+
+
+def _candidates(world: World, tasks: Tasks, query: Arrays, task: int) -> list[Candidate]:
+    """Of one row: those that were picked, and the first others. Empty if the world draws none."""
+    state = query["state"][0]
+    consequences = {"true": query["consequences"][0]}
+    losses = {"true": true_losses(tasks, query)[0, task]}
+    for model in MODELS:
+        losses[model] = predicted_losses(tasks, query, model)[0, 0, task]
+        if model in query:
+            consequences[model] = query[model][0, 0]
+    start = world.sketch(state, world.consequences(state[None], state[None, None])[0, 0])
+    if not start:
+        return []
+    picks = {who: int(values.argmin()) for who, values in losses.items()}
+    picks_first = dict.fromkeys([*picks.values(), *range(world.candidate_count)])
+    shown = list(picks_first)[:SHOWN]
+    return [
+        Candidate(
+            index=k,
+            shapes={
+                "start": start,
+                "start-rest": world.sketch_rest(state, state),
+                **{who: world.sketch(state, values[k]) for who, values in consequences.items()},
+                "true-rest": world.sketch_rest(state, outcome),
+            },
+            losses={who: float(values[k]) for who, values in losses.items()},
+            chosen_by=[who for who, pick in picks.items() if pick == k],
+        )
+        for k, outcome in enumerate(query["outcomes"][0])
+        if k in shown
+    ]

@@ -50,7 +50,8 @@ def forest(audit: Result) -> str:
 
 
 def by_bank(audit: Result) -> str:
-    rivals, banks = audit["plan"]["gate"]["upper_bound"], audit["by_bank"]
+    rivals = audit["plan"]["gate"]["upper_bound"]
+    banks = audit["by_bank"]
     figure, panels = new_figure(1.2 + 0.35 * len(banks), len(rivals), sharey=True)
     for axes, rival in zip(panels, rivals, strict=True):
         for row, bank in enumerate(banks.values()):
@@ -90,10 +91,10 @@ def price_sweeps(audit: Result) -> str:
         points = audit["sweeps"][sweep]
         prices = [float(price) for price in points]
         for rival in rivals:
-            estimate, low, high = (
-                [point["comparisons"][rival][key] for point in points.values()]
-                for key in ("estimate", "low", "high")
-            )
+            effects = [point["comparisons"][rival] for point in points.values()]
+            estimate = [effect["estimate"] for effect in effects]
+            low = [effect["low"] for effect in effects]
+            high = [effect["high"] for effect in effects]
             axes.plot(prices, estimate, ".-", color=COLOURS[rival], label=LABELS[rival])
             axes.fill_between(prices, low, high, color=COLOURS[rival], alpha=0.12, linewidth=0)
         axes.axhline(0, color="black", linewidth=0.8)

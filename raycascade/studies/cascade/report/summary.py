@@ -32,11 +32,13 @@ LIMITS = (
 
 
 def describe(run: CascadeRun, event: AuditEvent) -> dict[str, Any]:
-    seal, result = run.seal(event.seal), run.result(event)
+    seal = run.seal(event.seal)
+    result = run.result(event)
     store = Store(run.folder, f"audits/{seal.label}")
     if timed := store.find(SERVED, seal.digest):
         result[SERVED] = _with_costs(json.loads(store.read(timed)), result, seal.protocol.prices)
-    if (episodes := run.episodes(event)) is not None:
+    episodes = run.episodes(event)
+    if episodes is not None:
         pilot = json.loads(run.store.read(seal.artifacts[PILOT]))
         # An audit that names no method was published with percentiles, and keeps them.
         method = ADAPTIVE if METHOD_KEY in result else PERCENTILE

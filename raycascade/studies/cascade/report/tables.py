@@ -42,7 +42,9 @@ def served_table(audit: Result) -> Table:
     policies = audit["served"]["policies"]
 
     def beside_full(times: Result, key: str) -> tuple[Cell, Cell]:
-        return (times[key], times[key] / policies["full"][key]) if key in times else (None, None)
+        if key not in times:
+            return None, None
+        return times[key], times[key] / policies["full"][key]
 
     columns = {"ledger ms": ".4f", "whole ms": ".4f", "× full": ".2f"}
     return Table(
@@ -147,14 +149,18 @@ def bank_table(audit: Result) -> Table:
 
 
 def learning_table(audit: Result) -> Table:
-    baselines = list(next(iter(audit["by_bank"].values()))["baselines"])
+    first_bank = next(iter(audit["by_bank"].values()))
+    baselines = list(first_bank["baselines"])
 
     def levels(*parts: Result) -> tuple[float | None, float]:
+        """The RMS error and the regret of a baseline, plus any difference from it."""
+
         def total(name: str) -> float:
             return sum(part[name]["estimate"] for part in parts)
 
-        has_error = "squared_error" in parts[-1]  # A model that only scores has none.
-        return max(0, total("squared_error")) ** 0.5 if has_error else None, total("regret")
+        if "squared_error" not in parts[-1]:  # A model that only scores has none.
+            return None, total("regret")
+        return max(0, total("squared_error")) ** 0.5, total("regret")
 
     def rows(bank: Result) -> Iterator[tuple[Cell, ...]]:
         for name, baseline in bank["baselines"].items():
@@ -200,17 +206,19 @@ def sweep_table(audit: Result, sweep: str) -> Table:
 
 def audit_tables(audit: Result) -> dict[str, Table]:
     by_bank = audit.get("by_bank", {})  # An audit that was stored without it stays as it is.
-    return {
-        **({"banks": bank_table(audit)} if len(by_bank) > 1 else {}),
-        **({"learning": learning_table(audit)} if by_bank else {}),
-        "policies": policy_table(audit),
-        **({"served": served_table(audit)} if "served" in audit else {}),
-        **(
-            {"loop": loop_table(audit), "loop-differences": loop_difference_table(audit)}
-            if "closed_loop" in audit
-            else {}
-        ),
-        "gate": gate_table(audit),
-        "breakdown": breakdown_table(audit),
-        **{f"sweep-{sweep}": sweep_table(audit, sweep) for sweep in audit["sweeps"]},
-    }
+    tables = {}
+    if len(by_bank) > 1:
+        tables["banks"] = bank_table(audit)
+    if by_bank:
+        tables["learning"] = learning_table(audit)
+    tables["policies"] = policy_table(audit)
+    if "served" in audit:
+        tables["served"] = served_table(audit)
+    if "closed_loop" in audit:
+        tables["loop"] = loop_table(audit)
+        tables["loop-differences"] = loop_difference_table(audit)
+    tables["gate"] = gate_table(audit)
+    tables["breakdown"] = breakdown_table(audit)
+    for sweep in audit["sweeps"]:
+        tables[f"sweep-{sweep}"] = sweep_table(audit, sweep)
+    return tables

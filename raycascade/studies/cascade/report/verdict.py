@@ -29,9 +29,8 @@ SINGLE_MODEL_VERDICTS = {
 
 def headline(audit: Result) -> str:
     criteria = audit["gate"]["criteria"]
-    states = describe_states(
-        audit, sum(bank["states"] for bank in audit["banks"].values()), "states"
-    )
+    count = sum(bank["states"] for bank in audit["banks"].values())
+    states = describe_states(audit, count, "states")
     if failed := [c for c in criteria if not c["passed"]]:
         rivals = listed(dict.fromkeys(LABELS[c["against"]] for c in failed))
         return (
@@ -63,7 +62,8 @@ def _shortfalls(comparisons: Result) -> Iterator[str]:
 
 def _whole_timing(policies: Result) -> str:
     own, full = policies["router"], policies["full"]
-    plain, encoded = (own[key] / full[key] for key in ("ms", "with_encoder_ms"))
+    plain = own["ms"] / full["ms"]
+    encoded = own["with_encoder_ms"] / full["with_encoder_ms"]
     cheaper = sum(cost < full["costs"][price] for price, cost in own["costs"].items())
     return (
         f"Timed as one call, the cascade took {plain:.2f} times as long as Fixed Full, and cost "
@@ -74,16 +74,11 @@ def _whole_timing(policies: Result) -> str:
 
 def _closed_loop(loop: Result) -> str:
     rates = {name: each["success"]["estimate"] for name, each in loop["policies"].items()}
-    words = {
-        "unclear": "not clearly different from",
-        "lower": "lower than",
-        "higher": "higher than",
-    }
-    against = (
-        f"{words[direction(loop['comparisons'][rival]['success'])]} "
-        f"{LABELS[rival]}'s {rates[rival]:.1%}"
-        for rival in ("medium", "full")
-    )
+    words = {UNCLEAR: "not clearly different from", LOWER: "lower than", HIGHER: "higher than"}
+    against = []
+    for rival in ("medium", "full"):
+        side = direction(loop["comparisons"][rival]["success"])
+        against.append(f"{words[side]} {LABELS[rival]}'s {rates[rival]:.1%}")
     return (
         f"In {loop['episodes']:,} closed loops, the cascade's success rate was "
         f"{rates['router']:.1%}: {listed(against)}. The oracle's was {rates['oracle']:.1%}, and "
@@ -97,7 +92,7 @@ def findings(audit: Result) -> list[str]:
 
     def against(rival: str) -> str:
         comparison, cost = comparisons[rival], policies[rival]["cost"]
-        if direction(comparison) == "unclear":
+        if direction(comparison) == UNCLEAR:
             return f"not clearly different from {LABELS[rival]}'s"
         size = f"{abs(comparison['estimate']) / cost:.1%} " if cost else ""
         return f"{size}{direction(comparison)} than {LABELS[rival]}'s"
@@ -115,7 +110,7 @@ def findings(audit: Result) -> list[str]:
             f"Outside the gate: the router's cost was {against('rescored_medium')}, which has the "
             "router's inputs and size, and never calls Full."
         )
-        if direction(comparisons["rescored_medium"]) == "higher":
+        if direction(comparisons["rescored_medium"]) == HIGHER:
             sentences[-1] += " Correcting Medium's choice did better than escalating it."
     if "recommended" in audit:
         sentences.insert(0, _recommendation(audit))
@@ -129,11 +124,12 @@ def findings(audit: Result) -> list[str]:
             f"(without Medium's predictions), and {against('task_prediction')} "
             "(without the regime)."
         )
-    if len(banks := audit.get("by_bank", {})) > 1:
+    banks = audit.get("by_bank", {})
+    if len(banks) > 1:
         signs = [direction(bank["comparisons"]["medium"]) for bank in banks.values()]
         sentences.append(
-            f"Against Fixed Medium, its cost was clearly lower in {signs.count('lower')} of "
-            f"{len(banks)} banks, and clearly higher in {signs.count('higher')}."
+            f"Against Fixed Medium, its cost was clearly lower in {signs.count(LOWER)} of "
+            f"{len(banks)} banks, and clearly higher in {signs.count(HIGHER)}."
         )
     random = audit["random_policies"]
     sentences.append(

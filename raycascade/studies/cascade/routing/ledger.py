@@ -62,16 +62,12 @@ class Regrets:
 
 def latencies(policy: str, timings: Timings) -> tuple[FloatArray, FloatArray]:
     """A query's milliseconds if the policy does not escalate, and if it does. Each (pairs, 1)."""
-    forward, full_forward, decision, overhead = (
-        np.array(part)[:, None]
-        for part in (
-            timings.medium_ms,
-            timings.full_ms,
-            timings.decision_ms,
-            getattr(timings.overhead_ms, policy, (0.0,)),
-        )
-    )
-    medium, full = forward + decision, full_forward + decision
+    forward = np.array(timings.medium_ms)[:, None]
+    full_forward = np.array(timings.full_ms)[:, None]
+    decision = np.array(timings.decision_ms)[:, None]
+    overhead = np.array(getattr(timings.overhead_ms, policy, (0.0,)))[:, None]
+    medium = forward + decision
+    full = full_forward + decision
     match policy:
         case "medium" | "full" | "random" | "task_only" | "image_control" | "task_regime":
             return overhead + medium, overhead + full

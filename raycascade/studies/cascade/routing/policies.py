@@ -37,12 +37,13 @@ def select_thresholds(
     """For each thresholded router, a float32 array of (prices, pairs)."""
     regrets = Regrets.of(tasks, validation)
 
+    def by_pair(array: FloatArray) -> FloatArray:
+        return np.ascontiguousarray(array.swapaxes(0, 1))
+
     def at(kind: str, price: float) -> list[np.float32]:
-        by_pair = (
-            np.ascontiguousarray(array.swapaxes(0, 1))
-            for array in (validation[kind], net_benefit(kind, regrets, timings, price))
-        )
-        return [best_threshold(pair[0], pair[1], limit) for pair in zip(*by_pair, strict=True)]
+        benefits = net_benefit(kind, regrets, timings, price)
+        pairs = zip(by_pair(validation[kind]), by_pair(benefits), strict=True)
+        return [best_threshold(scores, benefit, limit) for scores, benefit in pairs]
 
     kinds = [kind for kind in THRESHOLDED if kind in validation]
     return {kind: np.array([at(kind, price) for price in prices]) for kind in kinds}
@@ -63,14 +64,16 @@ class Decider:
             if kind in thresholds
         }
         counts = decisions["router"].sum(axis=(0, 2))[:, None]
-        return decisions | {
+        decisions |= {
             "medium": np.array([False]),
             "full": np.array([True]),
             "margin": self._margin_ranks < counts,
             "random": counts / decisions["router"][:, 0].size,
             "clairvoyant": net_benefit("clairvoyant", self.regrets, timings, price) > 0,
-            **({"rescored_medium": np.array([False])} if "rescored_medium" in self._scores else {}),
         }
+        if "rescored_medium" in self._scores:
+            decisions["rescored_medium"] = np.array([False])
+        return decisions
 
     @cached_property
     def _margin_ranks(self) -> IntArray:

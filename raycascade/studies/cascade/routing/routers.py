@@ -50,8 +50,13 @@ class Visible(NamedTuple):
         regime = column("regime")
         if regime is None:
             regime = np.empty((len(actions), 0), np.float32)
-        medium, costs = column("medium", pair), column(costs_key("medium"), pair)
-        return cls(column("latents"), actions, medium, regime, costs)
+        return cls(
+            latents=column("latents"),
+            action_inputs=actions,
+            medium=column("medium", pair),
+            regime=regime,
+            costs=column(costs_key("medium"), pair),
+        )
 
     def losses(self, tasks: Tasks) -> FloatArray:
         if self.costs is not None:
@@ -60,11 +65,9 @@ class Visible(NamedTuple):
         return tasks.losses(self.medium)
 
     def only(self, task: int) -> "Visible":
-        return (
-            self
-            if self.costs is None
-            else self._replace(costs=self.costs[:, task : task + 1].copy())
-        )
+        if self.costs is None:
+            return self
+        return self._replace(costs=self.costs[:, task : task + 1].copy())
 
 
 def margin(losses: FloatArray) -> FloatArray:
@@ -118,9 +121,12 @@ def router_outputs(tasks: Tasks, routers: Sequence[Routers], scores: Arrays) -> 
     bound = [tasks.at(take(scores, chunk)) for chunk in chunks]
 
     def of_pair(kind: str, pair: int) -> FloatArray:
-        views = (Visible.of(scores, pair, chunk) for chunk in chunks)
-        each = zip(bound, views, strict=True)
-        return np.concatenate([routers[pair].output(kind, *chunk) for chunk in each])
+        outputs = [
+            routers[pair].output(kind, chunk_tasks, Visible.of(scores, pair, chunk))
+            for chunk, chunk_tasks in zip(chunks, bound, strict=True)
+        ]
+        return np.concatenate(outputs)
 
-    pairs, kinds = range(len(routers)), routers[0].networks
+    pairs = range(len(routers))
+    kinds = routers[0].networks
     return {kind: np.stack([of_pair(kind, pair) for pair in pairs], axis=1) for kind in kinds}

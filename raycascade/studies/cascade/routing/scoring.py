@@ -22,11 +22,13 @@ UNCHANGED, ACTIONS_ONLY = "unchanged", "actions_only"
 
 def derived_columns(world: World, rows: Arrays) -> Arrays:
     regime = np.array(list(regime_of(world).values()), np.float32)
-    return {
-        **({"regime": np.tile(regime, (len(rows["seed"]), 1))} if regime.size else {}),
-        "action_inputs": world.action_inputs(rows["state"], rows["actions"]).astype(np.float32),
-        "consequences": world.consequences(rows["state"], rows["outcomes"]),
-    }
+    columns: Arrays = {}
+    if regime.size:
+        columns["regime"] = np.tile(regime, (len(rows["seed"]), 1))
+    action_inputs = world.action_inputs(rows["state"], rows["actions"])
+    columns["action_inputs"] = action_inputs.astype(np.float32)
+    columns["consequences"] = world.consequences(rows["state"], rows["outcomes"])
+    return columns
 
 
 def describe(world: World, pca: Dense, rows: Arrays, reads: Container[str]) -> Arrays:

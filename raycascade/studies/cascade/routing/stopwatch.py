@@ -22,6 +22,9 @@ from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.timings import Latency, Overheads, TimingRecipe
 
 Call = Callable[[], object]
+PartOfPair = tuple[str, int]
+"""The name of a timed part, and the index of a checkpoint pair."""
+
 _QUANTILES = (0.5, 0.9)
 
 
@@ -34,7 +37,8 @@ def _forward_calls(predictors: dict[str, Predictor], query: Arrays) -> dict[str,
 
 def _routing_calls(routers: Routers, task: Tasks, visible: Visible) -> dict[str, Call]:
     """Each part's work on one query, through the code that the audit runs."""
-    losses, threshold = visible.losses(task), np.zeros(1, np.float32)
+    losses = visible.losses(task)
+    threshold = np.zeros(1, np.float32)
 
     def route(kind: str) -> object:
         output = routers.output(kind, task, visible)
@@ -61,6 +65,30 @@ def milliseconds(calls: Sequence[Call], repeats: int) -> FloatArray:
     return times / 1e6
 
 
+def _time_in_rounds(
+    calls: Mapping[PartOfPair, Sequence[Call]], recipe: TimingRecipe
+) -> dict[PartOfPair, FloatArray]:
+    """Each part's `_QUANTILES`, as medians over the rounds."""
+    for part_calls in calls.values():
+        milliseconds(part_calls, recipe.warmups)
+    # Parts take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [
+        [np.quantile(milliseconds(each, recipe.repeats), _QUANTILES) for each in calls.values()]
+        for _ in range(recipe.rounds)
+    ]
+    return dict(zip(calls, np.median(rounds, axis=0), strict=True))
+
+
+def _timings(measured: Mapping[PartOfPair, FloatArray], quantile: float) -> dict[str, Any]:
+    """The fields of `Timings`, at one of the `_QUANTILES`."""
+    index = _QUANTILES.index(quantile)
+    parts: dict[str, list[float]] = {}
+    for (part, _), values in measured.items():
+        parts.setdefault(part, []).append(float(values[index]))
+    overheads = {name: parts.pop(name) for name in Overheads.model_fields if name in parts}
+    return {**parts, "overhead_ms": overheads}
+
+
 @torch.inference_mode()
 def measure_latency(
     tasks: Tasks,
@@ -69,7 +97,7 @@ def measure_latency(
     routers: Sequence[Routers],
     scores: Arrays,
     recipe: TimingRecipe,
-    timed: Mapping[tuple[str, int], FloatArray] | None = None,
+    timed: Mapping[PartOfPair, FloatArray] | None = None,
     *,
     device: str,
 ) -> Latency:
@@ -80,11 +108,11 @@ def measure_latency(
     use_one_thread()
     bounds = len(scores["action_inputs"]), len(tasks)
     queries = np.random.default_rng(0).integers(bounds, size=(recipe.queries, 2)).tolist()
-    calls: dict[tuple[str, int], list[Call]] = {}
+    calls: dict[PartOfPair, list[Call]] = {}
     for pair, own_routers in enumerate(routers):
-        predictors = (
-            {model: pairs[pair][model].load(views, device) for model in MODELS} if views else {}
-        )
+        predictors: dict[str, Predictor] = {}
+        if views:
+            predictors = {model: pairs[pair][model].load(views, device) for model in MODELS}
         for state, task in queries:
             query = take(scores, slice(state, state + 1))
             visible = Visible.of(query, pair).only(task)
@@ -93,24 +121,12 @@ def measure_latency(
             for part, call in parts.items():
                 calls.setdefault((part, pair), []).append(call)
 
-    for part_calls in calls.values():
-        milliseconds(part_calls, recipe.warmups)
-    # Parts take turns, so that a slow spell of the machine falls on all of them.
-    rounds = [
-        [np.quantile(milliseconds(each, recipe.repeats), _QUANTILES) for each in calls.values()]
-        for _ in range(recipe.rounds)
-    ]
-    measured = dict(zip(calls, np.median(rounds, axis=0), strict=True))
-    measured |= {part: np.quantile(times, _QUANTILES) for part, times in (timed or {}).items()}
+    measured = _time_in_rounds(calls, recipe)
+    if timed:
+        measured |= {part: np.quantile(times, _QUANTILES) for part, times in timed.items()}
 
-    def timings(quantile: int) -> dict[str, Any]:
-        parts: dict[str, list[float]] = {}
-        for (part, _), values in measured.items():
-            parts.setdefault(part, []).append(float(values[quantile]))
-        overheads = {name: parts.pop(name) for name in Overheads.model_fields if name in parts}
-        return {**parts, "overhead_ms": overheads}
-
-    median, p90 = map(timings, range(len(_QUANTILES)))
+    median = _timings(measured, 0.5)
+    p90 = _timings(measured, 0.9)
     on_device = not pairs or any(each.device != "cpu" for each in predictors.values())
     hardware = hardware_name(device if on_device else "cpu")
     return Latency.model_validate({**median, "p90": p90, "hardware": hardware})
