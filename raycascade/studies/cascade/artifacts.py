@@ -38,15 +38,17 @@ class CascadeArtifacts:
         ]
 
     def _checkpoint(self, model: str, seed: int) -> Checkpoint:
-        name, calibrator = f"{model}-{seed}", f"calibrator-{model}-{seed}"
-        calibration = self.arrays(calibrator) if calibrator in self.artifacts else {}
-        return Checkpoint(getattr(self.protocol, model), self.arrays(name), calibration)
+        name = f"calibrator-{model}-{seed}"
+        calibrator = self.arrays(name) if name in self.artifacts else {}
+        weights = self.arrays(f"{model}-{seed}")
+        return Checkpoint(getattr(self.protocol, model), weights, calibrator)
 
     def controls(self) -> dict[str, Checkpoint]:
         if UNCHANGED not in self.artifacts:
             return {}
         stored = self.arrays(UNCHANGED)
-        weights, calibrator = (without_prefix(part, stored) for part in ("weights.", "calibrator."))
+        weights = without_prefix("weights.", stored)
+        calibrator = without_prefix("calibrator.", stored)
         return {UNCHANGED: Checkpoint(self.protocol.medium, weights, calibrator)}
 
     def actions_only(self) -> Dense | None:
@@ -56,22 +58,29 @@ class CascadeArtifacts:
         return self.dense("image_pca") if "image_control" in self.protocol.networks else None
 
     def routers(self) -> list[Routers]:
-        protocol, image_pca = self.protocol, self.image_pca()
-        networks = (
-            {kind: self.dense(f"{kind}-{seed}") for kind in protocol.networks}
-            for seed in protocol.pairs
-        )
-        return [Routers(each, image_pca, protocol.has_general_input) for each in networks]
+        protocol = self.protocol
+        image_pca = self.image_pca()
+        routers = []
+        for seed in protocol.pairs:
+            networks = {kind: self.dense(f"{kind}-{seed}") for kind in protocol.networks}
+            routers.append(Routers(networks, image_pca, protocol.has_general_input))
+        return routers
 
     def validation(self) -> Arrays:
-        """Its predictions, with the routers' scores."""
+        """The predictions on the validation states, with the routers' scores."""
         scores = self.arrays("predictions-validation")
         return scores | router_outputs(self.protocol.task_set, self.routers(), scores)
 
     def select_thresholds(self) -> Arrays:
         protocol = self.protocol
-        settings = self.latency(), protocol.prices, protocol.escalation_limit
-        return select_thresholds(protocol.task_set, self.validation(), *settings)
+        latency = self.latency()
+        return select_thresholds(
+            protocol.task_set,
+            self.validation(),
+            latency,
+            protocol.prices,
+            protocol.escalation_limit,
+        )
 
     def latency(self) -> Latency:
         artifact = self.artifacts["latency"]

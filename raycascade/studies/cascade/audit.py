@@ -43,6 +43,19 @@ from raycascade.studies.cascade.serving.loading import (
 from raycascade.studies.cascade.user_models import score_user_models
 
 
+def _bank_folders(
+    run: CascadeRun, seal: CascadeSeal, given_banks: Sequence[Location]
+) -> dict[str, Location]:
+    home = run.folder / "audits" / seal.label / "banks"
+    folders = {name: home / name for name in sorted(seal.plan.banks)}
+    for folder in given_banks:
+        name = seal.name_of(folder, Bank(folder).manifest)
+        if folders[name] != home / name:
+            raise RaycascadeError(f"{folders[name]} and {folder} are the same bank.")
+        folders[name] = folder
+    return folders
+
+
 class Audit:
     def __init__(
         self,
@@ -53,25 +66,27 @@ class Audit:
         given_banks: Sequence[Location] = (),
     ) -> None:
         """`given_banks` were built elsewhere from this seal. The others are built in the run."""
-        self._run, self._seal, self._cluster, self._weights_path = run, seal, cluster, weights_path
-        self._fitted, self._software = seal.open(run.store), study_software(seal.protocol.world)
+        self._run = run
+        self._seal = seal
+        self._cluster = cluster
+        self._weights_path = weights_path
+        self._artifacts = seal.open(run.store)
+        self._software = study_software(seal.protocol.world)
         self._store = Store(run.folder, f"audits/{seal.label}")
-        home = run.folder / "audits" / seal.label / "banks"
-        self._folders = {name: home / name for name in sorted(seal.plan.banks)}
-        for folder in given_banks:
-            name = seal.name_of(folder, Bank(folder).manifest)
-            if self._folders[name] != home / name:
-                raise RaycascadeError(f"{self._folders[name]} and {folder} are the same bank.")
-            self._folders[name] = folder
+        self._folders = _bank_folders(run, seal, given_banks)
 
         self._specs: dict[Location, BankSpec] = {}
         self._finished: dict[str, Bank] = {}
         for name, folder in self._folders.items():
             manifest = existing_manifest(folder)
-            if manifest and (actual := seal.name_of(folder, manifest)) != name:
+            if manifest is None:
+                self._specs[folder] = seal.bank_spec(name)
+                continue
+            actual = seal.name_of(folder, manifest)
+            if actual != name:
                 raise RaycascadeError(f"{folder} holds the bank '{actual}', not '{name}'.")
-            self._specs[folder] = manifest.spec if manifest else seal.bank_spec(name)
-            if manifest and manifest.complete:
+            self._specs[folder] = manifest.spec
+            if manifest.complete:
                 self._finished[name] = Bank(folder)
                 self._finished[name].require_intact()
         run.note_opened(seal)
@@ -84,11 +99,10 @@ class Audit:
     @cached_property
     def scores(self) -> dict[str, Artifact]:
         """Predictor actors score each shard as it is written."""
-        stored = {
-            name: found
-            for name, bank in self._finished.items()
-            if (found := self._store.find(f"scores-{name}", bank.content_digest))
-        }
+        stored: dict[str, Artifact] = {}
+        for name, bank in self._finished.items():
+            if found := self._store.find(f"scores-{name}", bank.content_digest):
+                stored[name] = found
         missing = {name: folder for name, folder in self._folders.items() if name not in stored}
         if missing:
             scored = self._score({folder: self._specs[folder] for folder in missing.values()})
@@ -109,17 +123,19 @@ class Audit:
         def table() -> bytes:
             return to_parquet(ledger_table(self._ledgers))
 
-        key, names = digest(self.scores), {f"decisions-{bank}": bank for bank in self._folders}
-        return {
-            **{name: self._store.ensure(name, key, partial(masks, names[name])) for name in names},
-            "ledger": self._store.ensure("ledger", key, table, "parquet"),
-        }
+        key = digest(self.scores)
+        made = {}
+        for bank in self._folders:
+            name = f"decisions-{bank}"
+            made[name] = self._store.ensure(name, key, partial(masks, bank))
+        made["ledger"] = self._store.ensure("ledger", key, table, "parquet")
+        return made
 
     @cached_property
     def result(self) -> AuditEvent:
-        artifacts = {f"scores-{name}": scores for name, scores in self.scores.items()} | self.ledger
+        inputs = {f"scores-{name}": scores for name, scores in self.scores.items()} | self.ledger
         played = {EPISODES: self.episodes} if self.episodes else {}
-        make = partial(self._analyse, artifacts | played)
+        make = partial(self._analyse, inputs | played)
         artifact = self._store.ensure("result", digest(self.scores | played), make, "json")
         return self._run.confirmed(self._seal, artifact, self._software, replay_audit)
 
@@ -133,72 +149,90 @@ class Audit:
 
     @cached_property
     def episodes(self) -> Artifact | None:
-        def play() -> bytes:
-            bank = next(iter(self.banks.values()))
-            worker = partial(EpisodeWorker, self._seal.protocol.task_set, *self._cascades(bank))
-            rows, world = bank.head(self._seal.plan.episodes), bank.manifest.world
-            return arrays_to_bytes(
-                play_episodes(self._cluster, worker, world, rows, "Closed loops")
-            )
+        if not self._seal.plan.episodes:
+            return None
+        return self._store.ensure(EPISODES, self._seal.digest, self._play_episodes)
 
-        wanted = self._seal.plan.episodes
-        return self._store.ensure(EPISODES, self._seal.digest, play) if wanted else None
+    def _play_episodes(self) -> bytes:
+        bank = next(iter(self.banks.values()))
+        factories, encoder = self._cascades(bank)
+        worker = partial(EpisodeWorker, self._seal.protocol.task_set, factories, encoder)
+        rows = bank.head(self._seal.plan.episodes)
+        played = play_episodes(self._cluster, worker, bank.manifest.world, rows, "Closed loops")
+        return arrays_to_bytes(played)
 
     def _cascades(
         self, bank: Bank
     ) -> tuple[list[CascadeFactory[ServedCascade]], SealedEncoder | None]:
-        """What builds each pair's, and the encoder that they share."""
+        """What builds each pair's cascade, and the encoder that they share."""
         protocol = self._seal.protocol
         factories = [
-            cascade_factory(ServedCascade, self._fitted, bank.manifest.world, pair, protocol.price)
+            cascade_factory(
+                ServedCascade, self._artifacts, bank.manifest.world, pair, protocol.price
+            )
             for pair in range(len(protocol.pairs))
         ]
         return factories, sealed_encoder(self._seal, self._weights_path)
 
     def _time_whole(self) -> bytes:
-        from raycascade.studies.cascade.serving.whole_calls import (
-            time_whole,  # Only this stage needs torch here.
-        )
+        # Only this stage needs torch here.
+        from raycascade.studies.cascade.serving.whole_calls import time_whole
 
-        (name, bank), *_ = self.banks.items()
+        name, bank = next(iter(self.banks.items()))
         protocol = self._seal.protocol
         decisions = self._ledgers[name].decisions[protocol.price]
         escalated = {kind: decisions[kind] for kind in THRESHOLDED if kind in decisions}
-        scores = self._store.arrays(self.scores[name])
-        losses = {model: predicted_losses(protocol.task_set, scores, model) for model in MODELS}
-        losses |= {kind: scores[kind] for kind in protocol.networks if kind not in THRESHOLDED}
-        picks = {name: values.argmin(axis=-1) for name, values in losses.items()}
         # Other code may have rounded a near tie the other way.
-        is_own = self._run.result(self.result)["software"] == self._software
-        (factories, encoder), rows = self._cascades(bank), bank.head(TIMED_STATES)
-        expected = picks if is_own else None
+        is_same_software = self._run.result(self.result)["software"] == self._software
+        expected = self._picks(name) if is_same_software else None
+        factories, encoder = self._cascades(bank)
+        rows = bank.head(TIMED_STATES)
         job = partial(time_whole, factories, encoder, rows, escalated, expected, protocol.timing)
         return json_bytes(measure_alone(self._cluster, "Timing whole calls", job))
 
+    def _picks(self, bank: str) -> Arrays:
+        """The candidate that each single model chose for each query."""
+        protocol = self._seal.protocol
+        scores = self._store.arrays(self.scores[bank])
+        losses = {model: predicted_losses(protocol.task_set, scores, model) for model in MODELS}
+        losses |= {kind: scores[kind] for kind in protocol.networks if kind not in THRESHOLDED}
+        return {name: values.argmin(axis=-1) for name, values in losses.items()}
+
     def _score(self, specs: Mapping[Location, BankSpec]) -> dict[Location, Arrays]:
-        fitted, protocol = self._fitted, self._seal.protocol
-        tasks, routers = protocol.task_set, fitted.routers()
+        artifacts, protocol = self._artifacts, self._seal.protocol
+        tasks = protocol.task_set
+        routers = artifacts.routers()
         if protocol.has_user_models:
             banks = [bank for bank in self.banks.values() if bank.folder in specs]
-            scored = score_user_models(self._cluster, fitted, banks, self._label)
-            return {k: rows | router_outputs(tasks, routers, rows) for k, rows in scored.items()}
-        models = fitted.views(), fitted.pairs(), routers, fitted.controls()
-        scorer = partial(Scorer, tasks, *models, actions_only=fitted.actions_only())
+            scored = score_user_models(self._cluster, artifacts, banks, self._label)
+            return {
+                folder: rows | router_outputs(tasks, routers, rows)
+                for folder, rows in scored.items()
+            }
+        scorer = partial(
+            Scorer,
+            tasks,
+            artifacts.views(),
+            artifacts.pairs(),
+            routers,
+            artifacts.controls(),
+            actions_only=artifacts.actions_only(),
+        )
         heavy = protocol.has_transformers
         return score_banks(self._cluster, scorer, specs, self._weights(), self._label, heavy=heavy)
 
-    def _analyse(self, artifacts: Mapping[str, Artifact]) -> bytes:
-        spread = tracked(partial(fan_out, self._cluster), f"Resampling '{self._seal.audit}'")
+    def _analyse(self, inputs: Mapping[str, Artifact]) -> bytes:
+        resample = tracked(partial(fan_out, self._cluster), f"Resampling '{self._seal.audit}'")
         banks = {name: Bank(folder).manifest for name, folder in self._folders.items()}
         lineage = {
             "seal": self._seal.digest,
             "banks": {
                 name: BankReference.part_of(bank).model_dump() for name, bank in banks.items()
             },
-            "artifacts": {name: artifact.model_dump() for name, artifact in artifacts.items()},
+            "artifacts": {name: artifact.model_dump() for name, artifact in inputs.items()},
             "software": self._software,
         }
-        return json_bytes(analyse(self._seal, self._fitted, self._ledgers, spread) | lineage)
+        return json_bytes(analyse(self._seal, self._artifacts, self._ledgers, resample) | lineage)
 
     @property
     def _label(self) -> str:

@@ -30,11 +30,13 @@ class AuditPlan(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if strangers := set(self.regimes) - set(self.banks):
-            raise ValueError(f"regimes: there is no bank named '{min(strangers)}'")
-        if self.episodes == 1 or self.episodes > self.banks[min(self.banks)]:
+        if unknown := set(self.regimes) - set(self.banks):
+            raise ValueError(f"regimes: there is no bank named '{min(unknown)}'")
+        first_bank = min(self.banks)
+        if self.episodes == 1 or self.episodes > self.banks[first_bank]:
             raise ValueError("episodes: give two or more, and no more than the bank has states")
-        if self.draws < (least := fewest_draws(self.level, len(self.gate.upper_bound))):
+        least = fewest_draws(self.level, len(self.gate.upper_bound))
+        if self.draws < least:
             raise ValueError(f"this level and gate need {least:,} draws or more")
         return self
 
@@ -54,8 +56,8 @@ class CascadeStudy(CascadeProtocol):
                 in_regime(self.world, regime, f"audits.{name}.regimes.{bank}")
             if plan.episodes and (self.tasks or not isinstance(self.world, PushTLoop)):
                 raise ValueError(f"audits.{name}.episodes: these need pusht-loop's own task")
-            rivals = [each for _, each in plan.gate if isinstance(each, tuple)]
-            if self.has_user_models and any("image_control" in each for each in rivals):
+            rival_lists = [setting for _, setting in plan.gate if isinstance(setting, tuple)]
+            if self.has_user_models and any("image_control" in rivals for rivals in rival_lists):
                 raise ValueError(f"audits.{name}.gate: live models have no image_control")
         return self
 

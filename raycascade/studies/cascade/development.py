@@ -14,7 +14,7 @@ from raycascade.engine.shared import Shared
 from raycascade.progress import say
 from raycascade.records import digest, json_bytes
 from raycascade.runs.training_jobs import TrainingJob, measure_alone, train_all
-from raycascade.studies.cascade import training_jobs as fits
+from raycascade.studies.cascade import training_jobs
 from raycascade.studies.cascade.artifacts import CascadeArtifacts
 from raycascade.studies.cascade.config import CascadeStudy
 from raycascade.studies.cascade.development_banks import build_development_banks
@@ -43,13 +43,18 @@ class Development:
         weights: Weights | None,
         latency: Latency | None,
     ) -> None:
-        self._study, self._run, self._cluster = study, run, cluster
-        self._weights, self._given_latency = weights, latency
-        self._world, self._tasks = study.world, study.task_set
-        self._artifacts: Artifacts = {}
+        self._study = study
+        self._run = run
+        self._cluster = cluster
+        self._weights = weights
+        self._given_latency = latency
+        self._tasks = study.task_set
         self._store = run.development_store()
-        self._fitted = CascadeArtifacts(self._store, self._artifacts, study)
-        self._rows = fits.BankRows(self._identity, cache(lambda use: Shared(self._describe(use))))
+        self._made: Artifacts = {}
+        # It reads `_made`, and so sees each stage's artifacts as they are added.
+        self._artifacts = CascadeArtifacts(self._store, self._made, study)
+        load_rows = cache(lambda use: Shared(self._describe(use)))
+        self._rows = training_jobs.BankRows(self._identity, load_rows)
         self._has_transformers = study.has_transformers
         self._software = study_software(study.world)
 
@@ -69,19 +74,18 @@ class Development:
 
     @cached_property
     def pca(self) -> Artifacts:
-        return self._ensure(
-            "PCA", {"pca": fits.pca(self.banks["training"], self._study.latent_size)}
-        )
+        job = training_jobs.pca(self.banks["training"], self._study.latent_size)
+        return self._train("PCA", {"pca": job})
 
     @cached_property
     def predictors(self) -> Artifacts:
-        wanted = fits.predictors(self._study, self._rows, lambda: self._precision)
-        return self._ensure("Predictors", wanted)
+        jobs = training_jobs.predictors(self._study, self._rows, lambda: self._precision)
+        return self._train("Predictors", jobs)
 
     @cached_property
     def calibrators(self) -> Artifacts:
-        wanted = fits.calibrators(self._fitted, self.predictors, self._rows)
-        return self._ensure("Calibrators", wanted)
+        jobs = training_jobs.calibrators(self._artifacts, self.predictors, self._rows)
+        return self._train("Calibrators", jobs)
 
     @cached_property
     def predictions(self) -> Artifacts:
@@ -92,18 +96,19 @@ class Development:
             key = digest(name, (*models, self._identity(use)))
             stored = self._store.find(name, key)
             made[name] = stored or self._store.put(name, key, self._predict(use))
-            self._artifacts.update(made)
+            self._made.update(made)
             banks = self._banks_for(use)
-            require_recorded_code(self._cluster, self._fitted, use, banks, is_new=not stored)
+            require_recorded_code(self._cluster, self._artifacts, use, banks, is_new=not stored)
         return made
 
     @cached_property
     def routers(self) -> Artifacts:
-        rows = fits.RouterRows(self._fitted, self.predictions["predictions-router"])
+        rows = training_jobs.RouterRows(self._artifacts, self.predictions["predictions-router"])
         image_pca = {}
         if "image_control" in self._study.networks:
-            image_pca = self._ensure("Image control's PCA", {"image_pca": fits.image_pca(rows)})
-        return image_pca | self._ensure("Routers", fits.routers(rows, image_pca))
+            job = training_jobs.image_pca(rows)
+            image_pca = self._train("Image control's PCA", {"image_pca": job})
+        return image_pca | self._train("Routers", training_jobs.routers(rows, image_pca))
 
     @cached_property
     def latency(self) -> Artifact:
@@ -113,31 +118,32 @@ class Development:
             artifact = self._store.put("latency", key, _as_json(self._given_latency), "json")
         else:
             artifact = self._store.ensure("latency", key, self._measure_latency, "json")
-        self._artifacts["latency"] = artifact
+        self._made["latency"] = artifact
         return artifact
 
     @cached_property
     def thresholds(self) -> Artifact:
-        prices = self._study.prices
-
         def select() -> bytes:
             states = sum(bank.states for bank in self._study.development_banks["validation"])
             say(f"Thresholds: selecting on {states:,} validation states")
-            return arrays_to_bytes(self._fitted.select_thresholds())
+            return arrays_to_bytes(self._artifacts.select_thresholds())
 
-        limit = [self._study.escalation_limit] if self._study.escalation_limit < 1 else []
-        key = digest(self.routers, self.latency, self.predictions, prices, *limit)
-        self._artifacts["thresholds"] = self._store.ensure("thresholds", key, select)
-        return self._artifacts["thresholds"]
+        inputs: list[object] = [self.routers, self.latency, self.predictions, self._study.prices]
+        if self._study.escalation_limit < 1:
+            inputs.append(self._study.escalation_limit)
+        key = digest(*inputs)
+        self._made["thresholds"] = self._store.ensure("thresholds", key, select)
+        return self._made["thresholds"]
 
     @cached_property
     def seals(self) -> list[CascadeSeal]:
         """One per audit, all made before any audit's states exist."""
-        artifacts = {"thresholds": self.thresholds, **self._artifacts}
+        artifacts = {"thresholds": self.thresholds, **self._made}
         if any(plan.episodes for plan in self._study.audits.values()):
             artifacts[PILOT] = pilot(
                 self._cluster, self._store, self._study, self.banks["validation"]
             )
+        banks = {name: BankReference.part_of(bank.manifest) for name, bank in self.banks.items()}
         drafts = [
             CascadeSeal(
                 audit=name,
@@ -145,9 +151,7 @@ class Development:
                 protocol=self._study.protocol,
                 tasks_digest=self._tasks.identity,
                 encoder=self.encoder,
-                development_banks={
-                    n: BankReference.part_of(b.manifest) for n, b in self.banks.items()
-                },
+                development_banks=banks,
                 artifacts=artifacts,
                 software=self._software,
             )
@@ -160,9 +164,13 @@ class Development:
         return _as_json(measure_alone(self._cluster, "Latency", self._timing_job()))
 
     def _timing_job(self) -> Callable[..., Latency]:
-        models = self._fitted.views(), self._fitted.pairs(), self._fitted.routers()
+        views = self._artifacts.views()
+        pairs = self._artifacts.pairs()
+        routers = self._artifacts.routers()
         queries = self._describe("validation") | self._scores("validation")
-        return partial(measure_latency, self._tasks, *models, queries, self._study.timing)
+        return partial(
+            measure_latency, self._tasks, views, pairs, routers, queries, self._study.timing
+        )
 
     def _banks_for(self, use: str) -> list[Bank]:
         return [self.banks[bank.name] for bank in self._study.development_banks[use]]
@@ -170,13 +178,15 @@ class Development:
     def _identity(self, *uses: str) -> object:
         """What the described rows of these banks depend on. Outcomes need not show the regime."""
         banks = [bank for use in uses for bank in self._banks_for(use)]
-        worlds = [[bank.manifest.world for bank in banks]] if self._world.traits.regime else []
         pca = self.pca  # Made now, even if these banks' use does not read it, to keep stage order.
-        reads_pca = not self._has_transformers or {"router", "validation"} & set(uses)
-        return pca if reads_pca else None, [bank.content_digest for bank in banks], *worlds
+        reads_pca = not self._has_transformers or "router" in uses or "validation" in uses
+        identity = (pca if reads_pca else None, [bank.content_digest for bank in banks])
+        if self._study.world.traits.regime:
+            return (*identity, [bank.manifest.world for bank in banks])
+        return identity
 
     def _describe(self, use: str) -> Arrays:
-        pca = self._fitted.dense("pca")
+        pca = self._artifacts.dense("pca")
         return concatenate(
             describe(bank.manifest.world, pca, rows, self._study.reads)
             for bank in self._banks_for(use)
@@ -184,16 +194,20 @@ class Development:
         )
 
     def _predict(self, use: str) -> bytes:
-        scorer = partial(Scorer, self._tasks, self._fitted.views(), self._fitted.pairs(), [], {})
+        scorer = partial(
+            Scorer, self._tasks, self._artifacts.views(), self._artifacts.pairs(), [], {}
+        )
         specs = {bank.folder: bank.manifest.spec for bank in self._banks_for(use)}
-        label, heavy = f"Predictions for {use} states", self._has_transformers
-        scored = score_banks(self._cluster, scorer, specs, None, label, heavy=heavy)
+        label = f"Predictions for {use} states"
+        scored = score_banks(
+            self._cluster, scorer, specs, None, label, heavy=self._has_transformers
+        )
         return arrays_to_bytes(concatenate(scored.values()))
 
     def _scores(self, use: str) -> Arrays:
-        return self._fitted.arrays(f"predictions-{use}")
+        return self._artifacts.arrays(f"predictions-{use}")
 
-    def _ensure(self, label: str, wanted: Mapping[str, TrainingJob]) -> Artifacts:
-        artifacts = train_all(self._cluster, self._store, label, wanted)
-        self._artifacts.update(artifacts)
+    def _train(self, label: str, jobs: Mapping[str, TrainingJob]) -> Artifacts:
+        artifacts = train_all(self._cluster, self._store, label, jobs)
+        self._made.update(artifacts)
         return artifacts

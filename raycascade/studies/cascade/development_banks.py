@@ -40,9 +40,10 @@ def build_development_banks(
     specs, folders = {}, {}
     for bank in chain.from_iterable(protocol.development_banks.values()):
         spec = development_spec(protocol, bank, encoder)
-        folders[bank.name] = development_folder(home, bank.name, spec)
-        specs[folders[bank.name]] = spec
-    for each in dict.fromkeys(spec.encoder for spec in specs.values()):
-        alike = {folder: spec for folder, spec in specs.items() if spec.encoder == each}
+        folder = development_folder(home, bank.name, spec)
+        folders[bank.name] = folder
+        specs[folder] = spec
+    for bank_encoder in dict.fromkeys(spec.encoder for spec in specs.values()):
+        alike = {folder: spec for folder, spec in specs.items() if spec.encoder == bank_encoder}
         build_banks(cluster, alike, weights, "Development banks")
     return {name: Bank(folder) for name, folder in folders.items()}

@@ -28,8 +28,9 @@ def read_study(settings: dict[str, Any], path: Path) -> CascadeStudy:
 
 def _study_world(wanted: str | dict[str, Any], path: Path) -> Any:
     settings = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
-    world, given = make_world(str(settings.pop("name", "pusht")), settings, f"{path}: world")
-    if given:
+    name = str(settings.pop("name", "pusht"))
+    world, given_starts = make_world(name, settings, f"{path}: world")
+    if given_starts:
         raise RaycascadeError(f"{path}: an audit needs fresh starts, so none may come from a file.")
     return world
 

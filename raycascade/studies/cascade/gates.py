@@ -44,9 +44,12 @@ class Gate(Record):
         def verdict(name: str, rival: str, value: float, passed: bool) -> dict[str, Any]:
             return {"criterion": name, "against": rival, "value": value, "passed": passed}
 
-        for name, key in {"upper_bound": "upper", "estimate": "estimate"}.items():
-            for rival in getattr(self, name):
-                yield verdict(name, rival, value := comparisons[rival][key], value < 0)
+        for rival in self.upper_bound:
+            upper = comparisons[rival]["upper"]
+            yield verdict("upper_bound", rival, upper, upper < 0)
+        for rival in self.estimate:
+            estimate = comparisons[rival]["estimate"]
+            yield verdict("estimate", rival, estimate, estimate < 0)
         for rival in self.every_pair:
             worst = max(pair["estimate"] for pair in comparisons[rival]["pairs"].values())
             yield verdict("every_pair", rival, worst, worst < 0)

@@ -28,6 +28,9 @@ MEASURES = ("regret", "latency_ms", "cost", "escalation")
 Columns = dict[tuple[str, ...], FloatArray]
 """Per-state values, under the place where their summary goes in the result."""
 
+Column = tuple[tuple[str, ...], FloatArray]
+"""One item of `Columns`."""
+
 
 def per_state(values: FloatArray) -> FloatArray:
     """Tasks and pairs share a state, so they are averaged before anything is resampled."""
@@ -38,18 +41,18 @@ class BankLedger:
     def __init__(
         self, protocol: CascadeProtocol, latency: Latency, thresholds: Arrays, scores: Arrays
     ) -> None:
-        self._protocol, self._latency, self._seeds = protocol, latency, scores["seed"]
-        self._tasks, self._scores = protocol.task_set, scores
+        self._protocol = protocol
+        self._latency = latency
+        self._tasks = protocol.task_set
+        self._scores = scores
         self.policies = policies_for(protocol.networks)
         self.rivals = tuple(policy for policy in self.policies if policy != "router")
-        self._decider = Decider(self._tasks, scores)
-        self.regrets = self._decider.regrets
-        self.decisions = {
-            price: self._decider.decide(
-                {kind: values[row] for kind, values in thresholds.items()}, latency, price
-            )
-            for row, price in enumerate(protocol.prices)
-        }
+        decider = Decider(self._tasks, scores)
+        self.regrets = decider.regrets
+        self.decisions: dict[float, Arrays] = {}
+        for row, price in enumerate(protocol.prices):
+            at_price = {kind: values[row] for kind, values in thresholds.items()}
+            self.decisions[price] = decider.decide(at_price, latency, price)
         self._sealed = self.decisions[protocol.price]
 
     def masks(self) -> Arrays:
@@ -69,25 +72,34 @@ class BankLedger:
 
     def table(self) -> Arrays:
         """Long form: one row per policy, state and pair, averaged over the tasks."""
+        return concatenate(self._policy_rows(policy) for policy in self.policies)
+
+    def _policy_rows(self, policy: str) -> Arrays:
+        seeds = self._scores["seed"]
         pairs = np.array(self._protocol.pairs)
-        return concatenate(
-            {
-                "policy": np.full(len(self._seeds) * len(pairs), policy),
-                "seed": np.repeat(self._seeds, len(pairs)),
-                "pair": np.tile(pairs, len(self._seeds)),
-                **{name: values.mean(axis=2).ravel() for name, values in measures.items()},
-            }
-            for policy, measures in zip(
-                self.policies, map(self._measures, self.policies), strict=True
-            )
-        )
+        measures = self._measures(policy)
+        return {
+            "policy": np.full(len(seeds) * len(pairs), policy),
+            "seed": np.repeat(seeds, len(pairs)),
+            "pair": np.tile(pairs, len(seeds)),
+            **{name: values.mean(axis=2).ravel() for name, values in measures.items()},
+        }
 
     @cached_property
     def columns(self) -> Columns:
-        return dict(self._columns())
+        columns = dict(self._policy_columns())
+        if ACTIONS_ONLY in self._scores:
+            true = true_losses(self._tasks, self._scores)
+            columns[ACTIONS_ONLY, "regret"] = per_state(regret(self._scores[ACTIONS_ONLY], true))
+        if p90 := self._latency.p90:
+            for policy, effect in self._effects(self._sealed, p90, self._protocol.price):
+                columns["comparisons", policy, "p90"] = effect
+        columns.update(self._sweep_columns())
+        return columns
 
-    def _columns(self) -> Iterator[tuple[tuple[str, ...], FloatArray]]:
-        protocol, router = self._protocol, self._measures("router")
+    def _policy_columns(self) -> Iterator[Column]:
+        """Each policy's measures at the sealed price, and the router's difference from it."""
+        router = self._measures("router")
         groups = np.array(self._tasks.groups)
         for policy in self.policies:
             measures = self._measures(policy)
@@ -95,25 +107,19 @@ class BankLedger:
                 yield ("policies", policy, name), per_state(measures[name])
             if policy == "router":
                 continue
-            place, effect = ("comparisons", policy), router["cost"] - measures["cost"]
+            place = ("comparisons", policy)
+            effect = router["cost"] - measures["cost"]
             yield place, per_state(effect)
             yield (*place, "regret"), per_state(router["regret"] - measures["regret"])
-            for pair, seed in enumerate(protocol.pairs):
+            for pair, seed in enumerate(self._protocol.pairs):
                 yield (*place, "pairs", str(seed)), per_state(effect[:, pair])
             for group in dict.fromkeys(self._tasks.groups):
                 yield (*place, "groups", group), per_state(effect[..., groups == group])
 
-        if ACTIONS_ONLY in self._scores:
-            true = true_losses(self._tasks, self._scores)
-            yield (ACTIONS_ONLY, "regret"), per_state(regret(self._scores[ACTIONS_ONLY], true))
-        if self._latency.p90:
-            for policy, effect in self._effects(self._sealed, self._latency.p90, protocol.price):
-                yield ("comparisons", policy, "p90"), effect
-        for price in protocol.prices:
-            for sweep, decisions in {
-                "reselected": self.decisions[price],
-                "held": self._sealed,
-            }.items():
+    def _sweep_columns(self) -> Iterator[Column]:
+        for price in self._protocol.prices:
+            sweeps = {"reselected": self.decisions[price], "held": self._sealed}
+            for sweep, decisions in sweeps.items():
                 point = ("sweeps", sweep, str(price))
                 yield (*point, "escalation"), per_state(decisions["router"])
                 for policy, effect in self._effects(decisions, self._latency, price):
@@ -124,31 +130,39 @@ class BankLedger:
         effects = {
             ("comparisons", rival): self.columns["comparisons", rival] for rival in self.rivals
         }
-        return effects | dict(self._learning())
+        return effects | dict(self._baseline_columns())
 
-    def _learning(self) -> Iterator[tuple[tuple[str, ...], FloatArray]]:
+    def _baseline_columns(self) -> Iterator[Column]:
         """Each checkpoint against baselines that model nothing."""
         true = self._scores["consequences"]
-        true_loss, tasks = true_losses(self._tasks, self._scores), self._tasks.at(self._scores)
+        true_loss = true_losses(self._tasks, self._scores)
 
         def measures(predicted: FloatArray | None, losses: FloatArray) -> Arrays:
-            error = {} if predicted is None else {"squared_error": (predicted - true) ** 2}
-            values = error | {"regret": regret(np.broadcast_to(losses, true_loss.shape), true_loss)}
-            return {name: per_state(each) for name, each in values.items()}
+            values = {}
+            if predicted is not None:
+                values["squared_error"] = per_state((predicted - true) ** 2)
+            every_query = np.broadcast_to(losses, true_loss.shape)
+            values["regret"] = per_state(regret(every_query, true_loss))
+            return values
 
         # The bank's own means: the best that can be done in it without looking at the state.
         baselines = {"blind": measures(true.mean(axis=0), true_loss.mean(axis=0))}
-        if (unchanged := self._scores.get(UNCHANGED)) is not None:
-            baselines[UNCHANGED] = measures(unchanged, tasks.losses(unchanged))
-        predicted = {model: predicted_losses(self._tasks, self._scores, model) for model in MODELS}
+        if UNCHANGED in self._scores:
+            unchanged = self._scores[UNCHANGED]
+            unchanged_losses = self._tasks.at(self._scores).losses(unchanged)
+            baselines[UNCHANGED] = measures(unchanged, unchanged_losses)
         for baseline, theirs in baselines.items():
-            yield from ((("baselines", baseline, name), each) for name, each in theirs.items())
-        for model, (pair, seed) in product(MODELS, enumerate(self._protocol.pairs)):
-            consequences = self._scores[model][:, pair] if model in self._scores else None
-            ours = measures(consequences, predicted[model][:, pair])
-            for baseline, name in product(baselines, ours):
-                place = "checkpoints", f"{model}-{seed}", f"minus_{baseline}", name
-                yield place, ours[name] - baselines[baseline][name]
+            for name, values in theirs.items():
+                yield ("baselines", baseline, name), values
+
+        for model in MODELS:
+            losses = predicted_losses(self._tasks, self._scores, model)
+            for pair, seed in enumerate(self._protocol.pairs):
+                consequences = self._scores[model][:, pair] if model in self._scores else None
+                ours = measures(consequences, losses[:, pair])
+                for baseline, name in product(baselines, ours):
+                    place = ("checkpoints", f"{model}-{seed}", f"minus_{baseline}", name)
+                    yield place, ours[name] - baselines[baseline][name]
 
     def _effects(
         self, decisions: Arrays, timings: Timings, price: float
@@ -165,9 +179,8 @@ class BankLedger:
         """The share of states on which each fixed model has the lower cost, or the lower regret."""
         shares = {}
         for measure in ("cost", "regret"):
-            medium, full = (
-                self.columns["policies", model, measure] for model in ("medium", "full")
-            )
+            medium = self.columns["policies", "medium", measure]
+            full = self.columns["policies", "full", measure]
             outcomes = {"medium": medium < full, "full": full < medium, "tie": medium == full}
             shares[measure] = {name: float(won.mean()) for name, won in outcomes.items()}
         return shares
@@ -175,9 +188,9 @@ class BankLedger:
     def random_policies(self) -> "RandomPolicies":
         benefit = net_benefit("random", self.regrets, self._latency, self._protocol.price)
         return RandomPolicies(
-            float(self.columns["policies", "medium", "cost"].mean()),
-            benefit.swapaxes(0, 1).reshape(benefit.shape[1], -1),
-            self._sealed["router"].sum(axis=(0, 2)).tolist(),
+            medium_cost=float(self.columns["policies", "medium", "cost"].mean()),
+            benefits=benefit.swapaxes(0, 1).reshape(benefit.shape[1], -1),
+            counts=self._sealed["router"].sum(axis=(0, 2)).tolist(),
         )
 
 
@@ -195,7 +208,8 @@ class RandomPolicies:
         self._medium_cost, self._benefits, self._counts = medium_cost, benefits, counts
 
     def costs(self, seed: int, bank: int, draws: IntArray) -> FloatArray:
-        numbers, pairs = np.array(draws, np.int64), len(self._counts)
+        numbers = np.array(draws, np.int64)
+        pairs = len(self._counts)
         saved = [
             subset_sums(self._benefits[pair].copy(), count, seed, bank * pairs + pair, numbers)
             for pair, count in enumerate(self._counts)

@@ -28,15 +28,22 @@ def _dense_size(widths: Iterable[int]) -> int:
 
 class CascadePlan:
     def __init__(self, study: CascadeStudy) -> None:
-        self._study, self._world, self._traits = study, study.world, study.world.traits
+        self._study = study
+        self._world = study.world
+        self._traits = study.world.traits
         self._tasks, self._task_features = study.task_set.features.shape
-        self._pairs, self._candidates = len(study.pairs), study.world.candidate_count
+        self._pairs = len(study.pairs)
+        self._candidates = study.world.candidate_count
         self._action_values = self._traits.action_size * study.world.candidate_length
         self._networks = study.networks
         self._token_shape = token_shape(study.encoder)
         self._frame_floats = math.prod(self._token_shape)
 
     def stages(self) -> Iterator[PlannedStage]:
+        yield from self._development()
+        yield from self._audits()
+
+    def _development(self) -> Iterator[PlannedStage]:
         study, pairs = self._study, self._pairs
         banks = [bank for group in study.development_banks.values() for bank in group]
         yield self._banks("banks", [(bank.states, bank.encode) for bank in banks])
@@ -46,7 +53,8 @@ class CascadePlan:
             )
         else:
             yield from self._training()
-        states = sum(b.states for n in ("router", "validation") for b in study.development_banks[n])
+        predicted = [*study.development_banks["router"], *study.development_banks["validation"]]
+        states = sum(bank.states for bank in predicted)
         count = pairs * len(self._networks)
         size = 4 * count * _dense_size([self._task_features + 40, *study.router.hidden, 1])
         work = f"{count} networks on {self._tasks} tasks, {study.router.epochs} epochs"
@@ -56,8 +64,11 @@ class CascadePlan:
         yield PlannedStage("thresholds", f"{len(study.prices)} prices")
         yield PlannedStage("seal", ", ".join(study.audits))
 
+    def _audits(self) -> Iterator[PlannedStage]:
+        study, pairs = self._study, self._pairs
         sizes = [states for plan in study.audits.values() for states in plan.banks.values()]
-        states, queries = sum(sizes), pairs * self._tasks
+        states = sum(sizes)
+        queries = pairs * self._tasks
         yield self._banks("audit-banks", [(states, study.encode) for states in sizes])
         thresholded = sum(kind in THRESHOLDED for kind in self._networks)
         size = states * (self._prediction_bytes + 4 * queries * (thresholded + self._candidates))
@@ -96,7 +107,8 @@ class CascadePlan:
         return 4 * 4 * self._pairs * sum(map(self.parameters, MODELS))
 
     def parameters(self, model: str) -> int:
-        recipe, actions = getattr(self._study, model), self._action_values
+        recipe = getattr(self._study, model)
+        actions = self._action_values
         consequence = self._traits.consequence_size
         if isinstance(recipe, DirectRecipe):
             inputs = self._study.latent_size + self._candidates * actions
@@ -104,13 +116,13 @@ class CascadePlan:
         if isinstance(recipe, PoseRecipe):
             pixels = [3 * THUMBNAIL_SIZE**2, *recipe.pixel_network.hidden]
             readout = pixels if recipe.view == "pixels" else [self._frame_floats]
-            return _dense_size([*readout, 4]) + _dense_size(
-                [PUSH_INPUTS, *recipe.hidden, consequence]
-            )
+            dynamics = [PUSH_INPUTS, *recipe.hidden, consequence]
+            return _dense_size([*readout, 4]) + _dense_size(dynamics)
         if not isinstance(recipe, TransformerRecipe):
             latent = self._study.latent_size
             return _dense_size([latent + actions, *recipe.hidden, latent])
-        width, (tokens, channels) = recipe.width, self._token_shape
+        width = recipe.width
+        tokens, channels = self._token_shape
         ends = _dense_size([channels, width, channels]) + (tokens + actions + 3) * width
         return recipe.layers * (12 * width + 13) * width + ends
 

@@ -80,16 +80,17 @@ class CascadeProtocol(Record):
     router_input: Literal["paper", "general"] | None = unless_set(None)
     """The default is the paper's, wherever the study is like the paper's."""
     features: bool = unless_set(False)
-    """Whether the banks of live models have the encoder's features."""
+    """Whether the banks of users' models have the encoder's features."""
     escalation_limit: Annotated[float, Field(ge=0, le=1)] = unless_set(1.0)
     """The share of validation queries that a threshold may escalate, which bounds the latency."""
 
     @field_validator("banks", "medium", "full", "ridge_alpha", mode="before")
     @classmethod
     def _for_the_world(cls, value: Any, info: ValidationInfo) -> Any:
-        # Without a valid world, only that error is worth reporting.
-        value, world = (value, info.data["world"]) if "world" in info.data else (None, PushT())
-        return settled(str(info.field_name), value, papers_predictor(world))
+        setting = str(info.field_name)
+        if "world" not in info.data:  # Without a valid world, only that error is worth reporting.
+            return settled(setting, None, papers_predictor(PushT()))
+        return settled(setting, value, papers_predictor(info.data["world"]))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -146,7 +147,9 @@ class CascadeProtocol(Record):
         """The views that its predictors take, besides latents."""
         recipes = [getattr(self, model) for model in MODELS]
         reads = {recipe.reads for recipe in recipes if isinstance(recipe, PoseRecipe)}
-        return reads | ({"features"} if self.has(TransformerRecipe) else set())
+        if self.has_transformers:
+            reads.add("features")
+        return reads
 
     @property
     def _training_encode(self) -> Encode:
@@ -183,38 +186,45 @@ class CascadeProtocol(Record):
 
     @property
     def networks(self) -> tuple[str, ...]:
-        absent = {
-            # With no regime, these would repeat the task-only router and the router.
-            *(() if self.world.traits.regime else ABLATIONS),
-            *(["image_control"] if self.has_user_models else []),
+        absent: set[str] = set()
+        if not self.world.traits.regime:
+            absent.update(ABLATIONS)  # These would repeat the task-only router and the router.
+        if self.has_user_models:
+            absent.add("image_control")
+        if self.has_general_input:
             # It has an output for each candidate, and the general input does not tell them apart.
-            *(["rescored_medium"] if self.has_general_input else []),
-        }
+            absent.add("rescored_medium")
         return tuple(kind for kind in NETWORKS if kind not in absent)
 
     @property
     def user_code(self) -> list[Reference]:
         models = [spec.reference for model in MODELS for spec in self.user_models(model)]
-        return [*self.world.user_code, *models, *(task.loss for task in self.tasks if task.loss)]
+        losses = [task.loss for task in self.tasks if task.loss]
+        return [*self.world.user_code, *models, *losses]
 
     @property
     def development_banks(self) -> dict[str, list[DevelopmentBank]]:
         """The banks of each use. Only the loss of the paper's predictors needs future frames."""
-        banks, of_futures = {}, self._training_encode == "all"
+        needs_futures = self._training_encode == "all"
+        # None for a use that has no bank in this study.
         encodes: dict[str, Encode | None] = {
             "training": None if self.has_user_models else self._training_encode,
-            "selection": "all" if of_futures else None,
-            "calibration": "current" if of_futures else None,
+            "selection": "all" if needs_futures else None,
+            "calibration": "current" if needs_futures else None,
             "physics": "none" if self.has(PoseRecipe) else None,
         }
+        banks = {}
         for use, states in self.banks:
-            if (encode := encodes.get(use, self.encode)) is None:
+            encode = encodes.get(use, self.encode)
+            if encode is None:
                 continue
             worlds = {use: self.world}
             if self.regimes and use in ("router", "validation"):
                 numbered = enumerate(self.regimes, 1)
                 worlds = {f"{use}-{n}": in_regime(self.world, regime) for n, regime in numbered}
-            banks[use] = [DevelopmentBank(*named, states, encode) for named in worlds.items()]
+            banks[use] = [
+                DevelopmentBank(name, world, states, encode) for name, world in worlds.items()
+            ]
         return banks
 
     @property

@@ -12,14 +12,14 @@ from raycascade.studies.cascade.routing.scoring import MODELS
 CLEAR_ERRORS = 2
 
 
-def recommend(fitted: CascadeArtifacts) -> dict[str, Any]:
+def recommend(artifacts: CascadeArtifacts) -> dict[str, Any]:
     """The cheapest single model, unless a cascade is cheaper by two standard errors.
 
     Thresholds were chosen on these very states, so a cascade that only ties would win by noise.
     """
-    protocol = fitted.protocol
+    protocol = artifacts.protocol
     ledger = BankLedger(
-        protocol, fitted.latency(), fitted.arrays("thresholds"), fitted.validation()
+        protocol, artifacts.latency(), artifacts.arrays("thresholds"), artifacts.validation()
     )
     costs = {
         policy: per_state(ledger.entry(policy).cost(protocol.price))

@@ -30,24 +30,27 @@ def _unequal(label: str, stored: Arrays, recomputed: Arrays) -> Iterator[str]:
 
 def replay_audit(run: CascadeRun, event: AuditEvent) -> int:
     """Confirm one audit bit for bit. Returns the number of decisions that were recomputed."""
-    seal, result = run.seal(event.seal), run.result(event)
-    fitted, protocol = seal.open(run.store), seal.protocol
-    tasks = protocol.task_set
-    thresholds = fitted.select_thresholds()
-    found = list(_unequal("thresholds", fitted.arrays("thresholds"), thresholds))
+    seal = run.seal(event.seal)
+    result = run.result(event)
+    artifacts = seal.open(run.store)
+    tasks = seal.protocol.task_set
+    thresholds = artifacts.select_thresholds()
+    found = list(_unequal("thresholds", artifacts.arrays("thresholds"), thresholds))
 
     recomputed = {}
     for bank, scores in run.scores(event).items():
-        if scores["seed"].tolist() != seal.bank_spec(bank).seeds().tolist():
+        spec = seal.bank_spec(bank)
+        if scores["seed"].tolist() != spec.seeds().tolist():
             found.append(f"bank {bank}: its seeds are not those that the seal gives")
         digest = bank_digests([RowSums.of(scores)])["outcome_digest"]
         if digest != result["banks"][bank]["outcome_digest"]:
             found.append(f"bank {bank}: the scored outcomes are not the bank's")
-        again = scores | derived_columns(seal.bank_spec(bank).world, scores)
-        recomputed[bank] = again | router_outputs(tasks, fitted.routers(), again)
+        again = scores | derived_columns(spec.world, scores)
+        recomputed[bank] = again | router_outputs(tasks, artifacts.routers(), again)
         found += _unequal(f"scores of {bank}", scores, recomputed[bank])
 
-    ledgers, decisions = seal.ledgers(run.store, recomputed), 0
+    ledgers = seal.ledgers(run.store, recomputed)
+    decisions = 0
     for bank, ledger in ledgers.items():
         masks = run.store.arrays(run.artifact(event, f"decisions-{bank}"))
         found += _unequal(f"decisions on {bank}", masks, ledger.masks())
@@ -55,7 +58,7 @@ def replay_audit(run: CascadeRun, event: AuditEvent) -> int:
 
     table = from_parquet(run.store.read(run.artifact(event, "ledger")))
     found += _unequal("ledger", table, ledger_table(ledgers))
-    statistics = analyse(seal, fitted, ledgers, in_threads, recorded_method(result))
+    statistics = analyse(seal, artifacts, ledgers, in_threads, recorded_method(result))
     found += changed_values(result, result | statistics)
     require_no_difference(event.audit, found)
     return decisions

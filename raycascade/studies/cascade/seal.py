@@ -59,7 +59,8 @@ class CascadeSeal(Seal):
 
     @classmethod
     def parse(cls, data: Any, source: object) -> Self:
-        if isinstance(protocol := data.get("protocol"), dict) and "kind" in protocol:
+        protocol = data.get("protocol")
+        if isinstance(protocol, dict) and "kind" in protocol:
             raise RaycascadeError(
                 f"{source} seals a study of kind '{protocol['kind']}', which has no banks."
             )
@@ -82,12 +83,12 @@ class CascadeSeal(Seal):
     def _contents(self, store: Store) -> list[str]:
         """The predictions hold the development states and outcomes, and so stand for the world."""
         protocol = self.protocol
-        described = [f"{model}-{seed}" for model in MODELS for seed in protocol.pairs]
+        checkpoints = [f"{model}-{seed}" for model in MODELS for seed in protocol.pairs]
         predictions = [name for name in self.artifacts if name.startswith("predictions-")]
         # The first two follow from measured times, and the pilot is only a check.
         ignored = {"latency", "thresholds", "pilot", *predictions}
         if protocol.has_user_models:  # Their records hold file names and hashes of code.
-            ignored |= {*described, *(f"trial-{name}" for name in described)}
+            ignored |= {*checkpoints, *(f"trial-{name}" for name in checkpoints)}
         contents = [each.sha256 for name, each in self.artifacts.items() if name not in ignored]
         for name in predictions:
             contents += _digests_by_pair(store.arrays(self.artifacts[name]), len(protocol.pairs))
@@ -115,15 +116,20 @@ class CascadeSeal(Seal):
 
     def ledgers(self, store: Store, scores: Mapping[str, Arrays]) -> dict[str, BankLedger]:
         """Each scored bank's ledger, under the sealed times and thresholds."""
-        fitted = self.open(store)
-        sealed = self.protocol, fitted.latency(), fitted.arrays("thresholds")
-        return {bank: BankLedger(*sealed, rows) for bank, rows in scores.items()}
+        artifacts = self.open(store)
+        latency = artifacts.latency()
+        thresholds = artifacts.arrays("thresholds")
+        return {
+            bank: BankLedger(self.protocol, latency, thresholds, rows)
+            for bank, rows in scores.items()
+        }
 
     def bank_spec(
         self, name: str | None, encode: Encode | None = None, shard_size: int | None = None
     ) -> BankSpec:
         """One of the audit's banks. Its seeds are the seal's."""
-        banks, encode = self.plan.banks, encode or self.protocol.encode
+        banks = self.plan.banks
+        encode = encode or self.protocol.encode
         if encode != "none" and self.encoder is None:
             raise RaycascadeError("This seal has no encoder, so its banks have no features.")
         if name is None and len(banks) == 1:
@@ -133,22 +139,25 @@ class CascadeSeal(Seal):
                 f"Choose one of the seal's banks with --bank: {', '.join(banks)}."
             )
         world = in_regime(self.protocol.world, self.plan.regimes.get(name, {}))
-        seeds = {key: counted(self.first_seed(key), states) for key, states in banks.items()}
-        own = seeds.pop(name)
-        taken = [(key, used.seed_range) for key, used in self.development_banks.items()]
-        for other, used in [*taken, *seeds.items()]:
-            if overlap(own, used):
-                raise RaycascadeError(f"The audit bank '{name}' would share seeds with '{other}'.")
+        self._require_own_seeds(name)
         settings = {
             "world": world,
             "states": banks[name],
-            "first_seed": own.start,
+            "first_seed": self.first_seed(name),
             "shard_size": shard_size or default_shard_size(world, encode, banks[name]),
             "encode": encode,
             "encoder": None if encode == "none" else self.encoder,
             "seal": SealLink(digest=self.digest, bank=name),
         }
         return BankSpec.parse(settings, "Cannot build this bank")
+
+    def _require_own_seeds(self, name: str) -> None:
+        seeds = {key: counted(self.first_seed(key), size) for key, size in self.plan.banks.items()}
+        own = seeds.pop(name)
+        development = [(key, bank.seed_range) for key, bank in self.development_banks.items()]
+        for other, used in [*development, *seeds.items()]:
+            if overlap(own, used):
+                raise RaycascadeError(f"The audit bank '{name}' would share seeds with '{other}'.")
 
     def weights(self, path: Path | None, precision: Precision | None = None) -> Weights | None:
         """The sealed encoder's, from `path` or else from the cache."""
@@ -177,7 +186,8 @@ class CascadeSeal(Seal):
             found = list(differences(manifest.spec.model_dump(), expected.model_dump()))
             if not found:
                 return link.bank
-            problem = "has {} {}, but the seal expects {}".format(*found[0])
+            setting, actual, sealed = found[0]
+            problem = f"has {setting} {actual}, but the seal expects {sealed}"
         raise RaycascadeError(
             f"{folder} {problem}.\n"
             f"Build the right one with: raycascade bank build --seal RUN/{self.file} --out NEW"

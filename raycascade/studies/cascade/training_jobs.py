@@ -47,10 +47,11 @@ class BankRows:
 class RouterRows:
     """The predictions for the router's states."""
 
-    def __init__(self, fitted: CascadeArtifacts, predictions: Artifact) -> None:
-        self.fitted, self.general = fitted, fitted.protocol.has_general_input
+    def __init__(self, artifacts: CascadeArtifacts, predictions: Artifact) -> None:
+        self.artifacts = artifacts
+        self.general = artifacts.protocol.has_general_input
         self.identity = (predictions, "general") if self.general else predictions
-        self.load = cache(partial(fitted.store.arrays, predictions))
+        self.load = cache(partial(artifacts.store.arrays, predictions))
 
 
 def _fit_latents(frames: Arrays, size: int, *, device: str) -> Arrays:
@@ -85,21 +86,25 @@ def _predictor(
     recipe: Record, seed: int, rows: BankRows, precision: Callable[[], Precision]
 ) -> TrainingJob:
     train: Callable[..., Arrays] = latent_training.train_predictor
-    uses: tuple[str, ...] = "training", "selection"
-    settings: tuple[object, ...] = recipe, seed
+    uses = ["training", "selection"]
+    settings: list[object] = [recipe, seed]
     epochs = None
     match recipe:
         case DirectRecipe():
-            train, uses = direct_training.train_direct, ("training",)
+            train = direct_training.train_direct
+            uses = ["training"]
         case PoseRecipe():
-            train, uses = direct_training.train_pose, ("training", "physics")
+            train = direct_training.train_pose
+            uses = ["training", "physics"]
         case TransformerRecipe():
-            train, epochs = transformer_training.train_epoch, recipe.epochs
+            train = transformer_training.train_epoch
+            epochs = recipe.epochs
             # It is no part of the key: the banks' digests tell one precision from another.
-            settings += (precision(),)
+            settings.append(precision())
 
     def prepare() -> Callable[..., Arrays]:
-        return partial(call_with_values, train, *map(rows.load, uses), *settings)
+        banks = [rows.load(use) for use in uses]
+        return partial(call_with_values, train, *banks, *settings)
 
     return TrainingJob((rows.identity(*uses), recipe, seed), prepare, epochs)
 
@@ -114,14 +119,16 @@ def _actions_only(tasks: Tasks, rows: BankRows) -> TrainingJob:
 
 
 def calibrators(
-    fitted: CascadeArtifacts, trained: Mapping[str, Artifact], rows: BankRows
+    artifacts: CascadeArtifacts, trained: Mapping[str, Artifact], rows: BankRows
 ) -> dict[str, TrainingJob]:
     """For the predictors that give a view, and not yet its consequence."""
-    protocol, alpha = fitted.protocol, fitted.protocol.ridge_alpha
+    protocol = artifacts.protocol
+    alpha = protocol.ridge_alpha
 
     def job(name: str, fit: Callable[..., Arrays]) -> TrainingJob:
         def prepare() -> Callable[..., Arrays]:
-            weights, bank = fitted.arrays(name), rows.load("calibration")
+            weights = artifacts.arrays(name)
+            bank = rows.load("calibration")
             return partial(call_with_values, fit, weights, bank, alpha)
 
         return TrainingJob((trained[name], rows.identity("calibration"), alpha), prepare)
@@ -139,23 +146,24 @@ def calibrators(
 
 
 def image_pca(rows: RouterRows) -> TrainingJob:
-    tasks = rows.fitted.protocol.task_set
+    tasks = rows.artifacts.protocol.task_set
     return TrainingJob(
         rows.identity, lambda: partial(fit_image_pca, tasks, rows.load(), rows.general)
     )
 
 
-def routers(rows: RouterRows, compressor: Mapping[str, Artifact]) -> dict[str, TrainingJob]:
-    """`compressor` holds the image control's PCA, if the study has one."""
-    protocol = rows.fitted.protocol
+def routers(rows: RouterRows, control_pca: Mapping[str, Artifact]) -> dict[str, TrainingJob]:
+    """`control_pca` holds the image control's PCA, if the study has one."""
+    protocol = rows.artifacts.protocol
     tasks, recipe = protocol.task_set, protocol.router
 
     def job(kind: str, pair: int, seed: int) -> TrainingJob:
         def prepare() -> Callable[..., Arrays]:
-            data = tasks, rows.load(), pair, rows.fitted.image_pca()
-            return partial(fit_router, kind, *data, recipe, seed, rows.general)
+            scores = rows.load()
+            pca = rows.artifacts.image_pca()
+            return partial(fit_router, kind, tasks, scores, pair, pca, recipe, seed, rows.general)
 
-        return TrainingJob((rows.identity, compressor, tasks.identity, recipe, seed), prepare)
+        return TrainingJob((rows.identity, control_pca, tasks.identity, recipe, seed), prepare)
 
     networks = product(protocol.networks, enumerate(protocol.pairs))
     return {f"{kind}-{seed}": job(kind, pair, seed) for kind, (pair, seed) in networks}

@@ -22,26 +22,29 @@ from raycascade.studies.cascade.user_models import require_recorded_answers
 
 def require_recorded_code(
     cluster: Cluster,
-    fitted: CascadeArtifacts,
+    artifacts: CascadeArtifacts,
     use: str,
     banks: Sequence[Bank],
     *,
     is_new: bool = False,
 ) -> None:
     """The models and losses, on the `banks` of one use. Predictions that are new need no check."""
-    if any(task.loss for task in fitted.protocol.tasks):
-        _require_recorded_losses(fitted, use)
-    if fitted.protocol.has_user_models and not is_new:
-        require_recorded_answers(cluster, fitted, use, banks)
+    if any(task.loss for task in artifacts.protocol.tasks):
+        _require_recorded_losses(artifacts, use)
+    if artifacts.protocol.has_user_models and not is_new:
+        require_recorded_answers(cluster, artifacts, use, banks)
 
 
-def _require_recorded_losses(fitted: CascadeArtifacts, use: str) -> None:
+def _require_recorded_losses(artifacts: CascadeArtifacts, use: str) -> None:
     """The first call records them."""
-    tasks, predictions = fitted.protocol.task_set, f"predictions-{use}"
-    losses = true_losses(tasks, fitted.arrays(predictions))
-    key = digest(fitted.artifacts[predictions], tasks.identity)
-    recorded = fitted.store.ensure(f"losses-{use}", key, lambda: arrays_to_bytes({"true": losses}))
-    if not np.allclose(losses, fitted.store.arrays(recorded)["true"], rtol=1e-6):
+    tasks = artifacts.protocol.task_set
+    predictions = f"predictions-{use}"
+    losses = true_losses(tasks, artifacts.arrays(predictions))
+    key = digest(artifacts.artifacts[predictions], tasks.identity)
+    recorded = artifacts.store.ensure(
+        f"losses-{use}", key, lambda: arrays_to_bytes({"true": losses})
+    )
+    if not np.allclose(losses, artifacts.store.arrays(recorded)["true"], rtol=1e-6):
         raise RaycascadeError(
             f"The losses are not those that this run recorded: they differ on its {use} states. "
             "Restore them and the files that they read, or run the study in a new folder."
@@ -54,12 +57,13 @@ def require_sealed_code(
     """Before an audit that comes apart from its study, with any banks that it is `given`."""
     if not seal.user_code:
         return
-    fitted, validation = seal.open(run.store), _validation_banks(run, seal)
+    artifacts = seal.open(run.store)
+    validation = _validation_banks(run, seal)
     for bank in validation:
         require_reproduced(cluster, bank.folder, bank.manifest)
     for bank in map(Bank, given):  # From another machine, whose graphics may draw otherwise.
         require_reproduced(cluster, bank.folder, bank.manifest, views=False)
-    require_recorded_code(cluster, fitted, "validation", validation)
+    require_recorded_code(cluster, artifacts, "validation", validation)
 
 
 def _validation_banks(run: CascadeRun, seal: CascadeSeal) -> list[Bank]:

@@ -6,7 +6,8 @@ from itertools import product
 
 from raycascade.arrays import Arrays, concatenate, prefixed
 from raycascade.artifacts import arrays_to_bytes
-from raycascade.models.trial import TIMED_STATES, TRIAL_STATES
+from raycascade.banks.manifest import BankSpec
+from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, Profile
 from raycascade.records import digest, json_bytes
 from raycascade.stats.units import require_right_unit
 from raycascade.studies.cascade.development import Artifacts, Development
@@ -31,47 +32,59 @@ class UserDevelopment(Development):
     @cached_property
     def predictors(self) -> Artifacts:
         """What each checkpoint is. Only loading it can tell, so this is never skipped."""
-        study, made = self._study, {}
         bank = self._banks_for("router")[0]
         trial = bank.head(TRIAL_STATES)
-        for model, (pair, seed) in product(MODELS, enumerate(study.pairs)):
-            name, reference = f"{model}-{seed}", study.user_models(model)[pair].reference
-            with actors_for(self._cluster, study, model, pair, trial) as actors:
-                profile = actors.profile
-                facts = reference.model_dump(include={"target", "arguments"}) | profile.hashes
-                facts["inputs"] = profile.inputs
-                key = digest(facts, bank.manifest.spec, self._tasks.identity)
-                answers = prefixed("rows.", trial) | {"outputs": profile.outputs}
-                made[name] = self._store.ensure(name, key, partial(json_bytes, facts), "json")
-                made[f"trial-{name}"] = self._store.ensure(
-                    f"trial-{name}", key, partial(arrays_to_bytes, answers)
-                )
-                self._artifacts.update(made)
-                RecordedModel.of(self._fitted, model, pair).require_same(profile)
+        made: Artifacts = {}
+        for model, pair in product(MODELS, range(len(self._study.pairs))):
+            with actors_for(self._cluster, self._study, model, pair, trial) as actors:
+                made |= self._record(model, pair, actors.profile, bank.manifest.spec, trial)
+                self._made.update(made)
+                RecordedModel.of(self._artifacts, model, pair).require_same(actors.profile)
         return made
+
+    def _record(
+        self, model: str, pair: int, profile: Profile, spec: BankSpec, trial: Arrays
+    ) -> Artifacts:
+        """A checkpoint's hashes, and its answers on the `trial` rows of the bank `spec`."""
+        name = f"{model}-{self._study.pairs[pair]}"
+        trial_name = f"trial-{name}"
+        reference = self._study.user_models(model)[pair].reference
+        facts = reference.model_dump(include={"target", "arguments"}) | profile.hashes
+        facts["inputs"] = profile.inputs
+        key = digest(facts, spec, self._tasks.identity)
+        answers = prefixed("rows.", trial) | {"outputs": profile.outputs}
+        return {
+            name: self._store.ensure(name, key, partial(json_bytes, facts), "json"),
+            trial_name: self._store.ensure(trial_name, key, partial(arrays_to_bytes, answers)),
+        }
 
     def _predict(self, use: str) -> bytes:
         label = f"Predictions for {use} states"
-        scored = score_user_models(self._cluster, self._fitted, self._banks_for(use), label)
+        scored = score_user_models(self._cluster, self._artifacts, self._banks_for(use), label)
         scores = concatenate(scored.values())
         self._require_right_units(scores)
         return arrays_to_bytes(scores)
 
     def _require_right_units(self, scores: Arrays) -> None:
-        world, starts = self._study.world, scores["state"]
-        true, unchanged = scores["consequences"], world.consequences(starts, starts[:, None])
+        world = self._study.world
+        true = scores["consequences"]
+        unchanged = world.consequences(scores["state"], scores["state"][:, None])
         for model, (pair, seed) in product(MODELS, enumerate(self._study.pairs)):
             if model in scores:  # Otherwise it gives costs, which may have any unit.
-                label, predicted = f"{model}-{seed}", scores[model][:, pair]
-                require_right_unit(label, predicted, true, world.traits.angles, unchanged)
+                predicted = scores[model][:, pair]
+                require_right_unit(
+                    f"{model}-{seed}", predicted, true, world.traits.angles, unchanged
+                )
 
     def _timing_job(self) -> Callable[..., Latency]:
-        bank, timed = self._banks_for("validation")[0], {}
+        bank = self._banks_for("validation")[0]
+        timed = {}
         for model, pair in product(MODELS, range(len(self._study.pairs))):
-            with recorded_actors(self._cluster, self._fitted, model, pair) as actors:
+            with recorded_actors(self._cluster, self._artifacts, model, pair) as actors:
                 times = actors.milliseconds(bank.manifest.world, bank.head(TIMED_STATES))
             timed[f"{model}_ms", pair] = times
-        routers, queries = self._fitted.routers(), self._scores("validation")
+        routers = self._artifacts.routers()
+        queries = self._scores("validation")
         return partial(
             measure_latency, self._tasks, None, [], routers, queries, self._study.timing, timed
         )

@@ -32,10 +32,10 @@ def actors_for(
 
 @contextmanager
 def recorded_actors(
-    cluster: Cluster, fitted: CascadeArtifacts, model: str, pair: int
+    cluster: Cluster, artifacts: CascadeArtifacts, model: str, pair: int
 ) -> Iterator[ModelActors]:
-    recorded = RecordedModel.of(fitted, model, pair)
-    with actors_for(cluster, fitted.protocol, model, pair, recorded.trial) as actors:
+    recorded = RecordedModel.of(artifacts, model, pair)
+    with actors_for(cluster, artifacts.protocol, model, pair, recorded.trial) as actors:
         recorded.require_same(actors.profile)
         yield actors
 
@@ -48,7 +48,8 @@ def _outputs(
         for bank in banks
         for index, rows in enumerate(bank.shards())
     )
-    made = dict(actors.outputs(shards, sum(bank.manifest.states for bank in banks), advance))
+    states = sum(bank.manifest.states for bank in banks)
+    made = dict(actors.outputs(shards, states, advance))
     return {
         bank.folder: concatenate(made[bank.folder, i] for i in range(bank.manifest.shard_count))
         for bank in banks
@@ -60,14 +61,15 @@ def _column(model: str, kind: str) -> str:
 
 
 def require_recorded_answers(
-    cluster: Cluster, fitted: CascadeArtifacts, use: str, banks: Sequence[Bank]
+    cluster: Cluster, artifacts: CascadeArtifacts, use: str, banks: Sequence[Bank]
 ) -> None:
     """On every state of these banks, since a change may show in a few only."""
-    stored, pairs = fitted.arrays(f"predictions-{use}"), fitted.protocol.pairs
+    stored = artifacts.arrays(f"predictions-{use}")
+    pairs = artifacts.protocol.pairs
     total = len(MODELS) * len(pairs) * len(stored["seed"])
     with track(f"Checking the models on {use} states", total, "predictions") as advance:
         for model, (pair, seed) in product(MODELS, enumerate(pairs)):
-            with recorded_actors(cluster, fitted, model, pair) as actors:
+            with recorded_actors(cluster, artifacts, model, pair) as actors:
                 kind, tolerance = actors.profile.kind, actors.profile.tolerance
                 answers = concatenate(_outputs(actors, banks, advance).values())[kind]
             row = disagreement(stored[_column(model, kind)][:, pair], answers, kind, tolerance)
@@ -76,23 +78,25 @@ def require_recorded_answers(
 
 
 def score_user_models(
-    cluster: Cluster, fitted: CascadeArtifacts, banks: Sequence[Bank], label: str
+    cluster: Cluster, artifacts: CascadeArtifacts, banks: Sequence[Bank], label: str
 ) -> dict[Location, Arrays]:
     """Each bank's rows, with what every checkpoint says of them."""
-    pairs, states = range(len(fitted.protocol.pairs)), sum(bank.manifest.states for bank in banks)
+    pairs = range(len(artifacts.protocol.pairs))
+    states = sum(bank.manifest.states for bank in banks)
     scores = {bank.folder: bank.read(PHYSICAL_COLUMNS) for bank in banks}
 
-    def said(model: str, pair: int) -> dict[Location, Arrays]:
-        with recorded_actors(cluster, fitted, model, pair) as actors:
+    def outputs_of(model: str, pair: int) -> dict[Location, Arrays]:
+        with recorded_actors(cluster, artifacts, model, pair) as actors:
             return _outputs(actors, banks, advance)
 
     with track(label, len(MODELS) * len(pairs) * states, "predictions") as advance:
         for model in MODELS:
-            by_pair = [said(model, pair) for pair in pairs]
+            by_pair = [outputs_of(model, pair) for pair in pairs]
             for folder, rows in scores.items():
-                kind, *others = {kind for each in by_pair for kind in each[folder]}
-                if others:
+                kinds = {kind for each in by_pair for kind in each[folder]}
+                if len(kinds) > 1:
                     raise RaycascadeError(f"Some checkpoints of {model} predict, and others score.")
+                (kind,) = kinds
                 outputs = np.stack([each[folder][kind] for each in by_pair], axis=1)
                 rows[_column(model, kind)] = outputs
     for bank in banks:
