@@ -35,11 +35,14 @@ def reset(seeds: IntArray) -> FloatArray:
     states = np.zeros((len(seeds), STATE_SIZE))
     for state, seed in zip(states, seeds.tolist(), strict=True):
         uniform = np.random.default_rng(seed).uniform
-        x, y, across, up = uniform(LOW, HIGH), uniform(_LOWEST_START, HIGH), 0.0, 0.0
+        x = uniform(LOW, HIGH)
+        y = uniform(_LOWEST_START, HIGH)
+        across = up = 0.0
         while min(abs(across), abs(up)) <= _LEAST_START_SLOPE:
             heading = uniform(0, 2 * math.pi)
             across, up = math.cos(heading), math.sin(heading)
-        state[: PADDLE + 1] = x, y, SPEED * across, SPEED * up, uniform(LOW, HIGH)
+        paddle = uniform(LOW, HIGH)
+        state[: PADDLE + 1] = x, y, SPEED * across, SPEED * up, paddle
     return states
 
 
@@ -49,7 +52,8 @@ def _step(state: FloatArray, action: float) -> None:
     touched = 0.0
     for _ in range(SUBSTEPS):
         moved = min(max(paddle + (action - STAY) * PADDLE_SPEED / SUBSTEPS, LOW), HIGH)
-        paddle_velocity, paddle = (moved - paddle) * SUBSTEPS, moved
+        paddle_velocity = (moved - paddle) * SUBSTEPS
+        paddle = moved
         x, vx = mirrored(x + vx / SUBSTEPS, vx, LOW, HIGH)
         y, vy = mirrored(y + vy / SUBSTEPS, vy, LOW, HIGH)
         if y - PADDLE_HEIGHT >= RADIUS:
@@ -60,9 +64,11 @@ def _step(state: FloatArray, action: float) -> None:
         distance = math.sqrt(dx * dx + dy * dy)
         if distance >= RADIUS:
             continue
-        touched, nx, ny = 1.0, dx / distance, dy / distance
+        touched = 1.0
+        nx, ny = dx / distance, dy / distance
         inward = min(vx * nx + vy * ny, 0.0)
-        vx, vy = vx - 2 * inward * nx + _SPIN * paddle_velocity, vy - 2 * inward * ny
+        vx = vx - 2 * inward * nx + _SPIN * paddle_velocity
+        vy = vy - 2 * inward * ny
         scale = SPEED / math.sqrt(vx * vx + vy * vy)
         vx, vy = vx * scale, vy * scale
         if abs(vy) < _LEAST_RISE:
@@ -70,7 +76,8 @@ def _step(state: FloatArray, action: float) -> None:
             vx = math.copysign(math.sqrt(SPEED * SPEED - vy * vy), vx)
         x, vx = mirrored(nearest + RADIUS * nx, vx, LOW, HIGH)
         y, vy = mirrored(PADDLE_HEIGHT + RADIUS * ny, vy, LOW, HIGH)
-    state[PADDLE_VELOCITY], state[CONTACT] = paddle - state[PADDLE], touched
+    state[PADDLE_VELOCITY] = paddle - state[PADDLE]
+    state[CONTACT] = touched
     state[X], state[Y], state[VX], state[VY], state[PADDLE] = x, y, vx, vy, paddle
 
 

@@ -84,12 +84,8 @@ def _span(centre: float, reach: float) -> tuple[int, int]:
 def _draw(states: FloatArray, cover: FloatArray, frames: Images) -> None:
     """Repaints the boxes around the paddle and the ball."""
     for index in range(len(states)):
-        x, y, paddle, frame = (
-            states[index, X],
-            states[index, Y],
-            states[index, PADDLE],
-            frames[index],
-        )
+        x, y, paddle = states[index, X], states[index, Y], states[index, PADDLE]
+        frame = frames[index]
         for rows, columns in (
             (_span(1.0, PADDLE_HEIGHT), _span(paddle, HALF_PADDLE)),
             (_span(1 - y, RADIUS), _span(x, RADIUS)),
@@ -118,11 +114,13 @@ def ball_in_rows(frames: Images, first: int, stop: int, sharp: bool) -> FloatArr
     floor, scale = int(_REDNESS[0]), int(_REDNESS[1] - _REDNESS[0])
     for index in range(len(frames)):
         for row in range(first, stop):
-            pixels, mass, moment = frames[index, row].reshape(-1), 0, 0
+            pixels = frames[index, row].reshape(-1)
+            mass, moment = 0, 0
             for column in range(FRAME_SIZE):
                 red: Any = np.int32(pixels[3 * column]) - np.int32(pixels[3 * column + 2]) - floor
                 red = (2 * red > scale) * scale if sharp else max(red, 0)
-                mass, moment = mass + red, moment + red * column
+                mass += red
+                moment += red * column
             found[index, 0] += mass / scale
             found[index, 1] += (moment + mass / 2) / scale / FRAME_SIZE
             found[index, 2] += mass / scale * (1 - (row + 0.5) / FRAME_SIZE)

@@ -1,6 +1,13 @@
 """The occlusion study: from random play to audited controllers."""
 
 STAGES = (
-    *("data", "autoencoder", "models", "controllers", "memoryless", "seal"),
-    *("episodes", "dreams", "bootstrap"),
+    "data",
+    "autoencoder",
+    "models",
+    "controllers",
+    "memoryless",
+    "seal",
+    "episodes",
+    "dreams",
+    "bootstrap",
 )

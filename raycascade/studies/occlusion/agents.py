@@ -57,13 +57,14 @@ class Agents:
 
     def policy(self, label: str) -> MakeController:
         """A reference or a rule by its name, or `NAME/SEED`, or `NAME/SEED/last`."""
-        if label in (fixed := REFERENCES | RULES):
-            return fixed[label]
+        untrained = REFERENCES | RULES
+        if label in untrained:
+            return untrained[label]
         name, seed = self._protocol.trained[label.removesuffix(LAST)]
-        weights = self.arrays(controller_name(name, seed))[
-            "last" if label.endswith(LAST) else "best"
-        ]
-        if (model := self._protocol.controllers[name].model) == "tracker":
+        checkpoint = "last" if label.endswith(LAST) else "best"
+        weights = self.arrays(controller_name(name, seed))[checkpoint]
+        model = self._protocol.controllers[name].model
+        if model == "tracker":
             return partial(_tracker_agent, self.arrays(f"tracker-{seed}"), weights)
         return partial(_latent_agent, *self._networks(model), weights)
 
@@ -87,7 +88,8 @@ def play_on(
     def jobs() -> Iterator[tuple[tuple[str, int], Callable[[], Arrays]]]:
         for name, make in policies.items():
             for first in firsts:
-                yield (name, first), partial(play_all, make, band, seeds[first:][:EPISODES_AT_ONCE])
+                batch = seeds[first : first + EPISODES_AT_ONCE]
+                yield (name, first), partial(play_all, make, band, batch)
 
     parts = {}
     with track(label, len(policies) * len(seeds), "episodes") as advance:

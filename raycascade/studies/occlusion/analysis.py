@@ -9,10 +9,7 @@ from raycascade.arrays import Arrays, FloatArray, without_prefix
 from raycascade.artifacts import Store
 from raycascade.seeds import as_array
 from raycascade.stats.intervals import METHOD_KEY, Method, method_for_audit
-from raycascade.studies.occlusion.agents import (
-    MEMORYLESS,
-    controller_name,
-)
+from raycascade.studies.occlusion.agents import MEMORYLESS, controller_name
 from raycascade.studies.occlusion.config import FRESH, LAST, OcclusionProtocol, dream_label
 from raycascade.studies.occlusion.controllers.references import PRIVILEGED
 from raycascade.studies.occlusion.dreams import hidden_starts, liveliness, real_runs
@@ -24,7 +21,10 @@ _SMOOTHING = 3
 
 
 def joined(groups: Mapping[str, Arrays]) -> Arrays:
-    return {f"{label}:{name}": a for label, group in groups.items() for name, a in group.items()}
+    """All groups' arrays in one mapping, each as `LABEL:NAME`. `parted` undoes it."""
+    return {
+        f"{label}:{name}": array for label, group in groups.items() for name, array in group.items()
+    }
 
 
 def parted(arrays: Arrays, labels: list[str]) -> dict[str, Arrays]:
@@ -37,21 +37,22 @@ def memoryless_choice(seal: OcclusionSeal, store: Store) -> Result:
 
 def pools_of(protocol: OcclusionProtocol, played: Mapping[str, Arrays]) -> dict[str, list[str]]:
     """Each controller's seeds together, if they played."""
-    pools = {
-        name + which: [f"{name}/{seed}{which}" for seed in protocol.seeds]
-        for which in ("", LAST)
-        for name in protocol.controllers
-    }
-    return {name: members for name, members in pools.items() if members[0] in played}
+    pools = {}
+    for suffix in ("", LAST):
+        for name in protocol.controllers:
+            members = [f"{name}/{seed}{suffix}" for seed in protocol.seeds]
+            if members[0] in played:
+                pools[name + suffix] = members
+    return pools
 
 
 def comparisons(scores: Scores, claimants: list[str], rival: str) -> dict[str, Result]:
     """Each claimant against the strongest memoryless policy, and on long moves the ideal."""
-    compared = {
-        name: scores.against(name, rival, len(claimants))
-        | {part: scores.difference(name, IDEAL, part) for part in ("long", "long_seen")}
-        for name in claimants
-    }
+    compared = {}
+    for name in claimants:
+        compared[name] = scores.against(name, rival, len(claimants))
+        for part in ("long", "long_seen"):
+            compared[name][part] = scores.difference(name, IDEAL, part)
     pooled = [name for name in claimants if name in scores.pools]
     for name in pooled:
         compared[name]["across_seeds"] = scores.across_seeds(name, rival, len(pooled))
@@ -68,7 +69,8 @@ def analyse(
 
     A replay gives each set's method in the stored result. A new set's follows from its size.
     """
-    protocol, plan, rival = seal.protocol, seal.plan, memoryless_choice(seal, store)["strongest"]
+    protocol, plan = seal.protocol, seal.plan
+    rival = memoryless_choice(seal, store)["strongest"]
     sets = {}
     for name in plan.episodes:
         seeds, band = seal.episodes(name)
@@ -89,10 +91,10 @@ def analyse(
     hidden = hidden_starts(real_runs(protocol.band, as_array(seal.dream_seeds)), protocol.band)
     watched = parted(stored[DREAMS], [REALITY, *protocol.dreamers])
     dreams = {label: liveliness(each, hidden) for label, each in watched.items()}
-    searches = {
-        label: _search(store.arrays(seal.artifacts[controller_name(*each)]))
-        for label, each in protocol.trained.items()
-    }
+    searches = {}
+    for label, (name, seed) in protocol.trained.items():
+        controller = store.arrays(seal.artifacts[controller_name(name, seed)])
+        searches[label] = _search(controller)
     return {
         "strongest_memoryless": rival,
         "sets": sets,
@@ -127,29 +129,31 @@ def _correlation(a: FloatArray, b: FloatArray) -> float | None:
 
 
 def _gate(seal: OcclusionSeal, fresh: Result, dreams: Result) -> Result:
-    gate, protocol = seal.plan.gate, seal.protocol
-    recipe = protocol.controllers[gate.controller]
-
-    def criteria(seed: int) -> Iterator[tuple[str, float | None, bool]]:
-        compared = fresh["comparisons"][label := f"{gate.controller}/{seed}"]
-        yield "clears_memoryless", compared["bound"], compared["clears"]
-        if gate.least_contact is not None:
-            value = fresh["policies"][label]["contact"]["estimate"]
-            yield "least_contact", value, value is not None and value >= gate.least_contact
-        if gate.long_margin is not None:
-            value = compared["long"]["estimate"]
-            yield "long_margin", value, value is not None and value >= -gate.long_margin
-        if gate.return_margin is not None:
-            dream = dreams[dream_label(recipe.model, recipe.temperature, seed)]
-            yield "dream_marks", dream["arrivals"], dream["within_marks"]
-            value = None if dream["return"] is None else dream["return"] - dreams[REALITY]["return"]
-            yield "return_margin", value, value is not None and abs(value) <= gate.return_margin
-
-    keys = ("criterion", "value", "passed")
-    seeds = {
-        str(seed): [dict(zip(keys, each, strict=True)) for each in criteria(seed)]
-        for seed in protocol.seeds
-    }
-    met = sum(all(each["passed"] for each in own) for own in seeds.values())
-    needed = gate.seeds or len(seeds)
+    seeds = {str(seed): list(_criteria(seal, fresh, dreams, seed)) for seed in seal.protocol.seeds}
+    met = sum(all(each["passed"] for each in criteria) for criteria in seeds.values())
+    needed = seal.plan.gate.seeds or len(seeds)
     return {"passed": met >= needed, "seeds_met": met, "seeds_needed": needed, "seeds": seeds}
+
+
+def _criteria(seal: OcclusionSeal, fresh: Result, dreams: Result, seed: int) -> Iterator[Result]:
+    """Each of the gate's criteria, for one seed of its controller."""
+    gate = seal.plan.gate
+    label = f"{gate.controller}/{seed}"
+    compared = fresh["comparisons"][label]
+    yield _criterion("clears_memoryless", compared["bound"], compared["clears"])
+    if gate.least_contact is not None:
+        share = fresh["policies"][label]["contact"]["estimate"]
+        yield _criterion("least_contact", share, share is not None and share >= gate.least_contact)
+    if gate.long_margin is not None:
+        gain = compared["long"]["estimate"]
+        yield _criterion("long_margin", gain, gain is not None and gain >= -gate.long_margin)
+    if gate.return_margin is not None:
+        recipe = seal.protocol.controllers[gate.controller]
+        dream = dreams[dream_label(recipe.model, recipe.temperature, seed)]
+        yield _criterion("dream_marks", dream["arrivals"], dream["within_marks"])
+        gap = None if dream["return"] is None else dream["return"] - dreams[REALITY]["return"]
+        yield _criterion("return_margin", gap, gap is not None and abs(gap) <= gate.return_margin)
+
+
+def _criterion(name: str, value: float | None, passed: bool) -> Result:
+    return {"criterion": name, "value": value, "passed": passed}

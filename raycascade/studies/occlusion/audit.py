@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from raycascade.arrays import Arrays
+from raycascade.arrays import Arrays, FloatArray
 from raycascade.artifacts import Artifact, Store, arrays_to_bytes
 from raycascade.progress import track
 from raycascade.records import digest, json_bytes
@@ -43,17 +43,17 @@ class OcclusionAudit:
 
         def play(name: str) -> bytes:
             seeds, band = seal.episodes(name)
-            labels = seal.players(name, memoryless_choice(seal, self._run.store)["strongest"])
+            rival = memoryless_choice(seal, self._run.store)["strongest"]
+            labels = seal.players(name, rival)
             policies = {label: self._agents.policy(label) for label in labels}
             played = play_on(self._cluster, policies, band, seeds, f"Episodes '{name}'")
             return arrays_to_bytes(joined(played))
 
-        return {
-            f"episodes-{name}": self._store.ensure(
-                f"episodes-{name}", seal.digest, partial(play, name)
-            )
-            for name in seal.plan.episodes
-        }
+        artifacts = {}
+        for name in seal.plan.episodes:
+            stored_as = f"episodes-{name}"
+            artifacts[stored_as] = self._store.ensure(stored_as, seal.digest, partial(play, name))
+        return artifacts
 
     @cached_property
     def dreams(self) -> Artifact:
@@ -63,7 +63,8 @@ class OcclusionAudit:
         from raycascade.engine.tasks import run_tasks
 
         protocol, seeds = self._seal.protocol, self._seal.dream_seeds
-        runs = real_runs(band := protocol.band, as_array(seeds))
+        band = protocol.band
+        runs = real_runs(band, as_array(seeds))
         jobs = {REALITY: partial(watch_reality, runs, band)}
         for label, (model, temperature, seed) in protocol.dreamers.items():
             make = self._agents.dreamer(model, seed)
@@ -77,7 +78,8 @@ class OcclusionAudit:
 
     @cached_property
     def result(self) -> AuditEvent:
-        artifacts, software = self.episodes | {DREAMS: self.dreams}, occlusion_software()
+        artifacts = self.episodes | {DREAMS: self.dreams}
+        software = occlusion_software()
 
         def make() -> bytes:
             stored = {name: self._store.arrays(each) for name, each in artifacts.items()}
@@ -94,19 +96,28 @@ class OcclusionAudit:
 
 def replay_audit(run: OcclusionRun, event: AuditEvent) -> str:
     """Simulate every episode again from its stored actions, and recompute every statistic."""
-    seal, result = run.seal(event.seal), run.result(event)
+    seal = run.seal(event.seal)
+    result = run.result(event)
     seal.require_intact(run.store)
     stored = {name: run.store.arrays(run.artifact(event, name)) for name in result["artifacts"]}
-    found, count = [], 0
+    differences = []
+    episodes = 0
     for name in seal.plan.episodes:
-        expected = reset(as_array(seal.episodes(name)[0]))
+        seeds, _ = seal.episodes(name)
+        expected = reset(as_array(seeds))
         for key, starts in stored[f"episodes-{name}"].items():
-            if key.endswith(":start"):
-                count += len(starts)
-                # A heading's sine may differ in its last bit on another platform.
-                if starts.shape != expected.shape or not np.allclose(starts, expected, 0, 1e-15):
-                    found.append(f"episodes '{name}': {key} is not what the seal's seeds give")
+            if not key.endswith(":start"):
+                continue
+            episodes += len(starts)
+            if not _are_same_starts(starts, expected):
+                differences.append(f"episodes '{name}': {key} is not what the seal's seeds give")
     methods = {name: recorded_method(each) for name, each in result["sets"].items()}
-    found += changed_values(result, result | analyse(seal, run.store, stored, methods))
-    require_no_difference(event.audit, found)
-    return f"{count:,} episodes"
+    recomputed = analyse(seal, run.store, stored, methods)
+    differences += changed_values(result, result | recomputed)
+    require_no_difference(event.audit, differences)
+    return f"{episodes:,} episodes"
+
+
+def _are_same_starts(stored: FloatArray, expected: FloatArray) -> bool:
+    # A heading's sine may differ in its last bit on another platform.
+    return stored.shape == expected.shape and np.allclose(stored, expected, rtol=0, atol=1e-15)

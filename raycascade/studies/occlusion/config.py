@@ -115,7 +115,11 @@ class OcclusionProtocol(Record):
     @property
     def claimants(self) -> list[str]:
         """The rows of which memory could be claimed: each such controller's pool, and its seeds."""
-        return [row for n in self.with_memory for row in (n, *(f"{n}/{s}" for s in self.seeds))]
+        rows = []
+        for name in self.with_memory:
+            rows.append(name)
+            rows += [f"{name}/{seed}" for seed in self.seeds]
+        return rows
 
     @property
     def described_controllers(self) -> dict[str, dict[str, Any]]:
@@ -131,7 +135,8 @@ class OcclusionProtocol(Record):
         for variant in self.variants:
             own = (each.temperature for each in self.controllers.values() if each.model == variant)
             rows += [(variant, temperature, 0) for temperature in sorted({*TEMPERATURES, *own})]
-        rows += [("tracker", 0, seed) for seed in self.seeds if self.has_tracker]
+        if self.has_tracker:
+            rows += [("tracker", 0, seed) for seed in self.seeds]
         return {dream_label(*row): row for row in rows}
 
     def episode_seeds(self, use: str, count: int) -> range:
@@ -140,13 +145,15 @@ class OcclusionProtocol(Record):
     @property
     def splits(self) -> dict[str, Split]:
         splits = {}
-        for name, count in self.data if self.variants else ():
-            band = self.bands.get(name.removeprefix("train_"), self.band)
-            policy = "sticky" if name in ("train", "val") else "mix"
-            splits[name] = Split(self.episode_seeds(name, count), band, policy)
-        for seed in self.seeds if self.has_tracker else ():
-            seeds = self.episode_seeds(f"tracker-{seed}", self.tracker.episodes)
-            splits[f"tracker-{seed}"] = Split(seeds, self.band, "sticky")
+        if self.variants:
+            for name, count in self.data:
+                band = self.bands.get(name.removeprefix("train_"), self.band)
+                policy = "sticky" if name in ("train", "val") else "mix"
+                splits[name] = Split(self.episode_seeds(name, count), band, policy)
+        if self.has_tracker:
+            for seed in self.seeds:
+                seeds = self.episode_seeds(f"tracker-{seed}", self.tracker.episodes)
+                splits[f"tracker-{seed}"] = Split(seeds, self.band, "sticky")
         return splits
 
     @property
@@ -210,14 +217,15 @@ class OcclusionStudy(OcclusionProtocol):
     @model_validator(mode="after")
     def _check_audits(self) -> Self:
         for name, plan in self.audits.items():
-            if plan.gate.controller not in (names := self.with_memory):
+            if plan.gate.controller not in self.with_memory:
                 raise ValueError(
                     f"audits.{name}.gate.controller: expected one that has memory "
-                    f"({', '.join(names) or 'there is none'})"
+                    f"({', '.join(self.with_memory) or 'there is none'})"
                 )
             if (plan.gate.seeds or 0) > len(self.seeds):
                 raise ValueError(f"audits.{name}.gate.seeds: there are only {len(self.seeds)}")
-            if plan.draws < (least := fewest_draws(plan.level, len(self.claimants))):
+            least = fewest_draws(plan.level, len(self.claimants))
+            if plan.draws < least:
                 raise ValueError(f"audits.{name}: so many controllers need {least:,} draws or more")
         return self
 

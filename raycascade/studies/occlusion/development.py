@@ -24,7 +24,7 @@ from raycascade.studies.occlusion.agents import (
 from raycascade.studies.occlusion.config import OcclusionStudy, Split
 from raycascade.studies.occlusion.controllers.contract import play_all, states_of
 from raycascade.studies.occlusion.controllers.references import COLLECTORS, RULES
-from raycascade.studies.occlusion.recipes import Variant
+from raycascade.studies.occlusion.recipes import ControllerRecipe, Variant
 from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
 from raycascade.studies.occlusion.tracker import training as tracking
 from raycascade.studies.occlusion.visits import strongest
@@ -37,12 +37,13 @@ def _collect(split: Split) -> bytes:
     return arrays_to_bytes(play_all(COLLECTORS[split.policy], split.band, split.seeds))
 
 
-def _film_and_fit(episodes: Arrays, band: Band, seed: int) -> Arrays:
-    return tracking.fit_tracker(render(states_of(episodes), band), episodes["actions"], seed)
+def _render_and_fit(episodes: Arrays, band: Band, seed: int) -> Arrays:
+    frames = render(states_of(episodes), band)
+    return tracking.fit_tracker(frames, episodes["actions"], seed)
 
 
 def _training_splits(variant: Variant) -> tuple[str, ...]:
-    return _TRAIN + _OTHER_TRAIN * (variant == "allbands")
+    return _TRAIN + _OTHER_TRAIN if variant == "allbands" else _TRAIN
 
 
 class OcclusionDevelopment:
@@ -50,11 +51,10 @@ class OcclusionDevelopment:
 
     def __init__(self, study: OcclusionStudy, run: OcclusionRun, cluster: Cluster) -> None:
         self._study, self._run, self._cluster = study, run, cluster
-        self._store, self._splits = run.development_store(), study.splits
-        self._arrays: Callable[[str], Arrays] = cache(
-            lambda name: self._store.arrays(self._made[name])
-        )
+        self._store = run.development_store()
+        self._splits = study.splits
         self._made: dict[str, Artifact] = {}
+        self._arrays = cache(self._read_arrays)
         self._sequences = cache(self._join_sequences)
 
     @cached_property
@@ -72,112 +72,137 @@ class OcclusionDevelopment:
         study, data = self._study, self.data
         if not study.variants:
             return {}
-        groups = _TRAIN + _OTHER_TRAIN, _HELD_OUT + _OTHER_HELD_OUT
+        train_splits = _TRAIN + _OTHER_TRAIN
+        held_out_splits = _HELD_OUT + _OTHER_HELD_OUT
 
         @cache
         def prepare() -> Callable[..., Arrays]:
             from raycascade.studies.occlusion.published.autoencoder import Footage, train_epoch
 
-            train, held_out = (Footage.of([self._episodes(n) for n in names]) for names in groups)
+            train = Footage.of([self._episodes(name) for name in train_splits])
+            held_out = Footage.of([self._episodes(name) for name in held_out_splits])
             seed = derive_seed(study.seed, AUTOENCODER)
             return partial(train_epoch, train, held_out, study.autoencoder, seed, self._precision)
 
-        used = [(data[name], self._splits[name].band) for names in groups for name in names]
+        used = [(data[name], self._splits[name].band) for name in train_splits + held_out_splits]
         inputs = used, study.autoencoder, study.seed, self._precision
-        return self._fit(
-            "Autoencoder", {AUTOENCODER: TrainingJob(inputs, prepare, study.autoencoder.epochs)}
-        )
+        job = TrainingJob(inputs, prepare, study.autoencoder.epochs)
+        return self._train("Autoencoder", {AUTOENCODER: job})
 
     @cached_property
     def _latents(self) -> dict[str, Artifact]:
-        def prepare(name: str) -> Callable[..., Arrays]:
+        def prepare(split: str) -> Callable[..., Arrays]:
             from raycascade.studies.occlusion.published.autoencoder import encode_split
 
-            return partial(encode_split, self._arrays(AUTOENCODER), *self._episodes(name))
+            episodes, band = self._episodes(split)
+            return partial(encode_split, self._arrays(AUTOENCODER), episodes, band)
 
-        names = (
-            name for each in self._study.variants for name in _training_splits(each) + _HELD_OUT
-        )
-        fits = {
-            f"latents-{name}": TrainingJob(
-                (self.autoencoder, self.data[name]), partial(prepare, name)
-            )
-            for name in names
-        }
-        return self._fit("Latents", fits, on_gpus=False)
+        jobs = {}
+        for variant in self._study.variants:
+            for split in _training_splits(variant) + _HELD_OUT:
+                inputs = self.autoencoder, self.data[split]
+                jobs[f"latents-{split}"] = TrainingJob(inputs, partial(prepare, split))
+        return self._train("Latents", jobs, on_gpus=False)
 
     @cached_property
     def models(self) -> dict[str, Artifact]:
         """Each variant of M, and each seed's tracker."""
-        study, latents, data = self._study, self._latents, self.data
+        memories = {f"memory-{each}": self._memory_job(each) for each in self._study.variants}
+        trackers = {
+            name: self._tracker_job(name) for name in self.data if name.startswith("tracker-")
+        }
+        return self._train("Memory", memories) | self._train("Trackers", trackers, on_gpus=False)
+
+    def _memory_job(self, variant: Variant) -> TrainingJob:
+        study = self._study
+        splits = _training_splits(variant)
 
         @cache
-        def memory(variant: Variant) -> Callable[..., Arrays]:
+        def prepare() -> Callable[..., Arrays]:
             from raycascade.studies.occlusion.published.memory import train_epoch
 
-            sets = self._sequences(_training_splits(variant)), self._sequences(_HELD_OUT)
+            train = self._sequences(splits)
+            held_out = self._sequences(_HELD_OUT)
             seed = derive_seed(study.seed, "memory")
-            return partial(train_epoch, *sets, study.memory, variant, seed, self._precision)
-
-        def tracker(name: str) -> Callable[..., Arrays]:
-            return partial(_film_and_fit, *self._episodes(name), derive_seed(study.seed, name))
-
-        memories = {}
-        for variant in study.variants:
-            used = [latents[f"latents-{name}"] for name in _training_splits(variant) + _HELD_OUT]
-            inputs = used, study.memory, study.seed, self._precision
-            memories[f"memory-{variant}"] = TrainingJob(
-                inputs, partial(memory, variant), study.memory.epochs
+            return partial(
+                train_epoch, train, held_out, study.memory, variant, seed, self._precision
             )
-        trackers = {
-            name: TrainingJob((data[name], study.band, study.seed), partial(tracker, name))
-            for name in data
-            if name.startswith("tracker-")
-        }
-        return self._fit("Memory", memories) | self._fit("Trackers", trackers, on_gpus=False)
+
+        used = [self._latents[f"latents-{name}"] for name in splits + _HELD_OUT]
+        inputs = used, study.memory, study.seed, self._precision
+        return TrainingJob(inputs, prepare, study.memory.epochs)
+
+    def _tracker_job(self, split: str) -> TrainingJob:
+        study = self._study
+
+        def prepare() -> Callable[..., Arrays]:
+            episodes, band = self._episodes(split)
+            return partial(_render_and_fit, episodes, band, derive_seed(study.seed, split))
+
+        return TrainingJob((self.data[split], study.band, study.seed), prepare)
 
     @cached_property
     def controllers(self) -> dict[str, Artifact]:
         # The slowest first, so that no core is left with one at the end.
         order = sorted(self._study.trained.values(), key=self._is_dreamed)
-        fits = {controller_name(*each): self._controller(*each) for each in order}
-        return self._fit("Controllers", fits, on_gpus=False)
+        jobs = {
+            controller_name(name, seed): self._controller_job(name, seed) for name, seed in order
+        }
+        return self._train("Controllers", jobs, on_gpus=False)
 
     def _is_dreamed(self, trained: tuple[str, int]) -> bool:
-        return self._study.controllers[trained[0]].trained_in == "dream"
+        name, _ = trained
+        return self._study.controllers[name].trained_in == "dream"
 
-    def _controller(self, name: str, seed: int) -> TrainingJob:
-        study, recipe = self._study, self._study.controllers[name]
-        search_seed = derive_seed(study.seed, "controller", seed)
+    def _controller_job(self, name: str, seed: int) -> TrainingJob:
+        recipe = self._study.controllers[name]
+        search_seed = derive_seed(self._study.seed, "controller", seed)
         if recipe.model == "tracker":
+            return self._tracker_controller_job(f"tracker-{seed}", search_seed)
+        return self._latent_controller_job(recipe, seed, search_seed)
 
-            def in_tracker() -> Callable[..., Arrays]:
-                model = self._arrays(f"tracker-{seed}")
-                return partial(tracking.train_controller, model, study.tracker, search_seed)
+    def _tracker_controller_job(self, tracker: str, search_seed: int) -> TrainingJob:
+        recipe = self._study.tracker
 
-            return TrainingJob(
-                (self.models[f"tracker-{seed}"], study.tracker, search_seed), in_tracker
-            )
+        def prepare() -> Callable[..., Arrays]:
+            return partial(tracking.train_controller, self._arrays(tracker), recipe, search_seed)
 
+        return TrainingJob((self.models[tracker], recipe, search_seed), prepare)
+
+    def _latent_controller_job(
+        self, recipe: ControllerRecipe, seed: int, search_seed: int
+    ) -> TrainingJob:
+        study = self._study
         memory = f"memory-{recipe.model}"
         search = study.search if recipe.trained_in == "dream" else study.real_search
-        firsts = study.used_seeds["checks"].start, study.used_seeds[f"real-{seed}"].start
-        settings: Any = recipe, search, study.band, firsts, search_seed
+        first_seeds = study.used_seeds["checks"].start, study.used_seeds[f"real-{seed}"].start
 
-        def in_latents() -> Callable[..., Arrays]:
+        def prepare() -> Callable[..., Arrays]:
             from raycascade.studies.occlusion.published.training import train_controller
 
             train = self._sequences(_TRAIN)
             warm_ups = {"means": train["posteriors"][:, :, 0], "actions": train["actions"]}
-            networks = self._arrays(AUTOENCODER), self._arrays(memory)
-            return partial(train_controller, *networks, warm_ups, *settings)
+            v, m = self._arrays(AUTOENCODER), self._arrays(memory)
+            return partial(
+                train_controller,
+                v,
+                m,
+                warm_ups,
+                recipe,
+                search,
+                study.band,
+                first_seeds,
+                search_seed,
+            )
 
-        return TrainingJob((self.autoencoder, self.models[memory], settings), in_latents)
+        settings = recipe, search, study.band, first_seeds, search_seed
+        return TrainingJob((self.autoencoder, self.models[memory], settings), prepare)
 
     @cached_property
     def memoryless(self) -> Artifact:
         """Each memoryless policy's share of visits with a contact, on development episodes."""
-        study, seeds = self._study, self._study.used_seeds["development"]
+        study = self._study
+        seeds = study.used_seeds["development"]
         learned = {
             label: self.controllers[controller_name(name, seed)]
             for label, (name, seed) in study.trained.items()
@@ -198,10 +223,11 @@ class OcclusionDevelopment:
     def _diagnostics(self) -> Artifact:
         def measure() -> bytes:
             result: dict[str, Any] = {"autoencoder": {}, "memory": {}}
-            jobs = self._diagnostic_jobs() if self._study.variants else {}
-            measured = dict(run_tasks(self._cluster, jobs.items())) if jobs else {}
-            for part, name in jobs:
-                result[part][name] = measured[part, name]
+            if self._study.variants:
+                jobs = self._diagnostic_jobs()
+                measured = dict(run_tasks(self._cluster, jobs.items()))
+                for part, name in jobs:
+                    result[part][name] = measured[part, name]
             return json_bytes(result)
 
         return self._store.ensure(MODELS, digest(self.autoencoder, self.models), measure, "json")
@@ -216,10 +242,12 @@ class OcclusionDevelopment:
             jobs[AUTOENCODER, name] = partial(
                 reconstruction, self._arrays(AUTOENCODER), episodes, band
             )
-        sets = self._sequences(_TRAIN), self._sequences(_HELD_OUT)
+        train, held_out = self._sequences(_TRAIN), self._sequences(_HELD_OUT)
         for variant in self._study.variants:
             weights = self._arrays(f"memory-{variant}")
-            jobs["memory", variant] = partial(prediction, weights, *sets, self._study.band)
+            jobs["memory", variant] = partial(
+                prediction, weights, train, held_out, self._study.band
+            )
         return jobs
 
     @cached_property
@@ -233,9 +261,12 @@ class OcclusionDevelopment:
             MEMORYLESS: self.memoryless,
             MODELS: self._diagnostics,
         }
-        shared: Any = {"artifacts": artifacts, "software": occlusion_software()}
+        protocol = self._study.protocol
+        software = occlusion_software()
         return self._run.make_current(
-            OcclusionSeal(audit=name, plan=plan, protocol=self._study.protocol, **shared)
+            OcclusionSeal(
+                audit=name, plan=plan, protocol=protocol, artifacts=artifacts, software=software
+            )
             for name, plan in self._study.audits.items()
         )
 
@@ -243,12 +274,15 @@ class OcclusionDevelopment:
     def _precision(self) -> Precision:
         return self._study.precision or self._run.precision(lambda: self._cluster.precision)
 
-    def _fit(
-        self, label: str, fits: Mapping[str, TrainingJob], on_gpus: bool = True
+    def _train(
+        self, label: str, jobs: Mapping[str, TrainingJob], on_gpus: bool = True
     ) -> dict[str, Artifact]:
-        made = train_all(self._cluster, self._store, label, fits, on_gpus=on_gpus)
+        made = train_all(self._cluster, self._store, label, jobs, on_gpus=on_gpus)
         self._made |= made
         return made
+
+    def _read_arrays(self, name: str) -> Arrays:
+        return self._store.arrays(self._made[name])
 
     def _episodes(self, split: str) -> tuple[Arrays, Band]:
         return self._arrays(f"data-{split}"), self._splits[split].band
@@ -256,4 +290,6 @@ class OcclusionDevelopment:
     def _join_sequences(self, splits: tuple[str, ...]) -> Arrays:
         from raycascade.studies.occlusion.published.memory import sequences
 
-        return sequences([(self._episodes(n)[0], self._arrays(f"latents-{n}")) for n in splits])
+        return sequences(
+            [(self._arrays(f"data-{name}"), self._arrays(f"latents-{name}")) for name in splits]
+        )

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, Images, IntArray
+from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray
 from raycascade.sims.occlusion.geometry import FRAME_SIZE, Band, Y
 from raycascade.sims.occlusion.render import (
     BALL_PIXELS,
@@ -36,7 +36,7 @@ def real_runs(band: Band, seeds: IntArray) -> Arrays:
     return play(Sticky(band, seeds), band, seeds, WARM_FRAMES - 1 + DREAM_STEPS)
 
 
-def hidden_starts(runs: Arrays, band: Band) -> Any:
+def hidden_starts(runs: Arrays, band: Band) -> BoolArray:
     return visible_share(states_of(runs)[:, WARM_FRAMES - 1, Y], band) < HIDDEN
 
 
@@ -46,14 +46,16 @@ def shown_runs(runs: Arrays, band: Band) -> list[int]:
 
 
 def watch_reality(runs: Arrays, band: Band) -> Arrays:
-    return _watch(lambda states: render(states, band), states_of(runs)[:, WARM_FRAMES:], runs, band)
+    states = states_of(runs)[:, WARM_FRAMES:]
+    return _watch(lambda run: render(run, band), states, runs, band)
 
 
 def watch_dreams(
     make: Callable[[], Dreamer], runs: Arrays, band: Band, temperature: float, seed: int
 ) -> Arrays:
     """Each dream's counts, and the `codes` of the shown ones."""
-    dreamer, warm = make(), render(states_of(runs)[:, :WARM_FRAMES], band)
+    dreamer = make()
+    warm = render(states_of(runs)[:, :WARM_FRAMES], band)
     codes = dreamer.dream(warm, runs["actions"], temperature, np.random.default_rng(seed))
     return _watch(dreamer.pictures, codes, runs, band) | {"codes": codes[shown_runs(runs, band)]}
 
@@ -62,20 +64,33 @@ def _watch(
     pictures: Callable[[FloatArray], Images], codes: FloatArray, runs: Arrays, band: Band
 ) -> Arrays:
     """Pixels alone are measured, in the same way for dreams and for reality."""
-    edge, rows = first_row_beneath(band), []
+    edge = first_row_beneath(band)
     last_real = render(states_of(runs)[:, WARM_FRAMES - 1], band)
+    rows = []
     for first, run in zip(last_real, codes, strict=True):
         frames = np.concatenate([first[None], pictures(run)])
-        above, beneath = (ball_in_rows(frames, *r, True) for r in ((0, edge), (edge, FRAME_SIZE)))
-        area, _, moment = (above + beneath)[1:].T
-        present, below = area > BALL_PIXELS / 2, beneath[:, 0] > BALL_PIXELS / 2
-        heights = moment[present] / area[present]
-        spread = heights.std() if present.any() else np.nan
-        rows.append((present.mean(), (below[1:] & ~below[:-1]).sum(), spread))
-    return dict(zip(("present", "arrivals", "height_sd"), np.array(rows).T, strict=True))
+        rows.append(_measure_run(frames, edge))
+    present, arrivals, height_sd = np.array(rows).T
+    return {"present": present, "arrivals": arrivals, "height_sd": height_sd}
 
 
-def liveliness(watched: Arrays, hidden: Any) -> dict[str, Any]:
+def _measure_run(frames: Images, edge: int) -> tuple[float, float, float]:
+    """The share of frames with a ball, its arrivals beneath the band, and its height's deviation.
+
+    The first frame is the last real one. It only shows whether the ball was already beneath.
+    """
+    above = ball_in_rows(frames, 0, edge, True)
+    beneath = ball_in_rows(frames, edge, FRAME_SIZE, True)
+    area, _, y_sum = (above + beneath)[1:].T
+    is_present = area > BALL_PIXELS / 2
+    is_beneath = beneath[:, 0] > BALL_PIXELS / 2
+    arrives = is_beneath[1:] & ~is_beneath[:-1]
+    heights = y_sum[is_present] / area[is_present]
+    spread = heights.std() if is_present.any() else np.nan
+    return is_present.mean(), arrives.sum(), spread
+
+
+def liveliness(watched: Arrays, hidden: BoolArray) -> dict[str, Any]:
     """The height's deviation is taken within each dream that has a ball, and then averaged."""
     spreads, arrivals = watched["height_sd"], watched["arrivals"]
     result: dict[str, Any] = {
@@ -84,9 +99,8 @@ def liveliness(watched: Arrays, hidden: Any) -> dict[str, Any]:
         "height_sd": None if np.isnan(spreads).all() else float(np.nanmean(spreads)),
         "return": float((arrivals[hidden] > 0).mean()) if hidden.any() else None,
     }
-    moves = ARRIVALS[0] <= result["arrivals"] <= ARRIVALS[1]
-    moves &= (result["height_sd"] or 0) > LEAST_HEIGHT_SD
-    return result | {
-        "within_marks": moves,
-        "alive": moves and (result["return"] or 0) > LEAST_RETURN,
-    }
+    fewest, most = ARRIVALS
+    height_varies = (result["height_sd"] or 0) > LEAST_HEIGHT_SD
+    within_marks = fewest <= result["arrivals"] <= most and height_varies
+    returns = (result["return"] or 0) > LEAST_RETURN
+    return result | {"within_marks": within_marks, "alive": within_marks and returns}

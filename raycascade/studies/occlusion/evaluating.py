@@ -1,7 +1,7 @@
 """Controllers beside the references, on identical starts in the paddle world."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
@@ -9,11 +9,7 @@ from raycascade.progress import track
 from raycascade.sims.occlusion.geometry import Band
 from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
 from raycascade.studies.occlusion.agents import Agents, play_on
-from raycascade.studies.occlusion.analysis import (
-    comparisons,
-    memoryless_choice,
-    pools_of,
-)
+from raycascade.studies.occlusion.analysis import comparisons, memoryless_choice, pools_of
 from raycascade.studies.occlusion.config import OcclusionProtocol
 from raycascade.studies.occlusion.controllers.contract import Controller, MakeController, play_all
 from raycascade.studies.occlusion.controllers.references import PRIVILEGED, REFERENCES, RULES
@@ -43,8 +39,10 @@ def _rival(band: Band, learned: Mapping[str, MakeController], run: OnRay | None)
     seeds = OcclusionProtocol().used_seeds["development"]
     played = _play_here(RULES, band, seeds)
     if run and learned:
-        played |= play_on(run[1], learned, band, seeds, "Memoryless controllers")
-    return strongest(played, band)[0]
+        _, cluster = run
+        played |= play_on(cluster, learned, band, seeds, "Memoryless controllers")
+    rival, _ = strongest(played, band)
+    return rival
 
 
 def _always(controller: Controller) -> MakeController:
@@ -59,30 +57,40 @@ def evaluate_controllers(
 ) -> Result:
     """A run's controllers play on its cluster, and all others in this process."""
     trained: dict[str, MakeController] = {}
-    claimants, rival, facts = [name for name in own if not own[name].privileged], None, {}
+    claimants = [name for name, controller in own.items() if not controller.privileged]
+    rival = None
+    facts: Result = {}
     if run:
-        seal = run[0].served_seal()
-        seal.require_intact(store := run[0].store)
+        sealed, cluster = run
+        seal = sealed.served_seal()
+        seal.require_intact(sealed.store)
         seal.require_unused(seeds)
-        protocol, agents = seal.protocol, Agents(store, seal.artifacts, seal.protocol)
+        protocol = seal.protocol
+        agents = Agents(sealed.store, seal.artifacts, protocol)
         trained = {label: agents.policy(label) for label in protocol.trained}
         claimants = protocol.claimants + claimants
         if band == protocol.band:
-            rival = memoryless_choice(seal, store)["strongest"]
+            rival = memoryless_choice(seal, sealed.store)["strongest"]
         facts = {"seal": seal.digest, "controllers": protocol.described_controllers}
-    if taken := own.keys() & {*REFERENCES, *RULES, *trained, *facts.get("controllers", ())}:
+    reserved = {*REFERENCES, *RULES, *trained, *facts.get("controllers", ())}
+    if taken := own.keys() & reserved:
         raise RaycascadeError(f"The name '{min(taken)}' is taken. Give yours a label=NAME.")
+
     played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
     if claimants and not rival:
-        rival = _rival(band, {k: v for k, v in trained.items() if k not in claimants}, run)
-
-    policies = REFERENCES | ({rival: RULES[rival]} if rival in RULES else {})
-    played = _play_here(policies, band, seeds) | played
-    pools: Any = {}
+        memoryless = {label: make for label, make in trained.items() if label not in claimants}
+        rival = _rival(band, memoryless, run)
+    references = dict(REFERENCES)
+    if rival in RULES:
+        references[rival] = RULES[rival]
+    played = _play_here(references, band, seeds) | played
+    pools = {}
     if run:
-        played |= play_on(run[1], trained, band, seeds, "The run's controllers")
+        played |= play_on(cluster, trained, band, seeds, "The run's controllers")
         pools = pools_of(protocol, played)
+
     scores = Scores(played, band, pools)
+    privileged = [name for name, controller in own.items() if controller.privileged]
     return {
         "episodes": len(seeds),
         "first_seed": seeds.start,
@@ -90,7 +98,7 @@ def evaluate_controllers(
         METHOD_KEY: ADAPTIVE,
         "draws": DRAWS,
         "level": LEVEL,
-        "policies": scores.policies([*PRIVILEGED, *(n for n in own if own[n].privileged)]),
+        "policies": scores.policies([*PRIVILEGED, *privileged]),
         "strongest_memoryless": rival,
         "comparisons": comparisons(scores, claimants, rival) if rival else {},
         **facts,

@@ -1,6 +1,7 @@
 """What an occlusion study will do and store, worked out without doing any of it."""
 
 from collections.abc import Iterator
+from math import ceil
 
 from raycascade.runs.plan import PlannedStage
 from raycascade.studies.occlusion.config import OcclusionStudy
@@ -13,48 +14,75 @@ _EPISODE_BYTES, _AUTOENCODER_BYTES, _TRACKER_BYTES, _REPORT_BYTES = 256, 1.8e6, 
 
 def planned_stages(study: OcclusionStudy) -> Iterator[PlannedStage]:
     """States are steps of the real world. Frames are those that V encodes."""
-    episodes = sum(len(split.seeds) for split in study.splits.values())
-    yield PlannedStage(
-        "data", f"{episodes:,} episodes", episodes * STEPS, 0, episodes * _EPISODE_BYTES
-    )
-    models, size = [], study.has_tracker * len(study.seeds) * _TRACKER_BYTES
+    yield _data(study)
     if study.variants:
-        frames, recipe = (STEPS + 1) * sum(count for _, count in study.data), study.autoencoder
-        stored = int(_AUTOENCODER_BYTES + 8 * recipe.latents * frames)
-        yield PlannedStage(
-            "autoencoder", f"{recipe.epochs} epochs", 0, frames * recipe.epochs, stored
-        )
-        models.append(f"{', '.join(study.variants)}: {study.memory.epochs} epochs each")
-        size += len(study.variants) * 20 * study.memory.units**2
-    models += [f"{len(study.seeds)} trackers"] * study.has_tracker
-    yield PlannedStage("models", "; ".join(models), bytes=int(size))
-
-    real = dreamed = encoding = 0
-    for recipe_of in study.controllers.values():
-        if recipe_of.model == "tracker":
-            own = study.tracker
-            dreamed += own.generations * own.population * own.starts * STEPS
-            continue
-        search = study.search if recipe_of.trained_in == "dream" else study.real_search
-        plays = search.generations * search.population * search.starts
-        real += -(-search.generations // search.check_every) * search.check_episodes * STEPS
-        real += plays * STEPS * (recipe_of.trained_in == "reality")
-        dreamed += plays * DREAM_STEPS * (recipe_of.trained_in == "dream")
-        encoding += len(study.seeds)
-    real, dreamed = real * len(study.seeds), dreamed * len(study.seeds)
-    work = f"{len(study.trained)} searches, {dreamed:,} dreamed steps"
-    yield PlannedStage("controllers", work, real, real)
+        yield _autoencoder(study)
+    yield _models(study)
+    yield _controllers(study)
     yield PlannedStage("memoryless", f"a choice on {study.development_episodes:,} episodes")
     yield PlannedStage("seal", ", ".join(study.audits))
-
-    sets = [each for plan in study.audits.values() for each in plan.episodes.values()]
-    episodes = sum(s.count * (len(REFERENCES) + len(study.trained) * (1 + s.last)) for s in sets)
-    frames = STEPS * encoding * sum(each.count * (1 + each.last) for each in sets)
-    work = f"{episodes:,} episodes"
-    yield PlannedStage("episodes", work, episodes * STEPS, frames, episodes * _EPISODE_BYTES)
+    yield _episodes(study)
     dreams = sum(plan.dreams for plan in study.audits.values())
     yield PlannedStage("dreams", f"{dreams:,} in each of {len(study.dreamers)} models")
     draws = sum(plan.draws for plan in study.audits.values())
-    yield PlannedStage(
-        "bootstrap", f"{draws:,} draws", bytes=int(_REPORT_BYTES * len(study.audits))
-    )
+    report_bytes = int(_REPORT_BYTES * len(study.audits))
+    yield PlannedStage("bootstrap", f"{draws:,} draws", bytes=report_bytes)
+
+
+def _data(study: OcclusionStudy) -> PlannedStage:
+    episodes = sum(len(split.seeds) for split in study.splits.values())
+    work = f"{episodes:,} episodes"
+    return PlannedStage("data", work, states=episodes * STEPS, bytes=episodes * _EPISODE_BYTES)
+
+
+def _autoencoder(study: OcclusionStudy) -> PlannedStage:
+    recipe = study.autoencoder
+    frames = (STEPS + 1) * sum(count for _, count in study.data)
+    size = int(_AUTOENCODER_BYTES + 8 * recipe.latents * frames)
+    work = f"{recipe.epochs} epochs"
+    return PlannedStage("autoencoder", work, frames=frames * recipe.epochs, bytes=size)
+
+
+def _models(study: OcclusionStudy) -> PlannedStage:
+    work = []
+    size = 0.0
+    if study.variants:
+        work.append(f"{', '.join(study.variants)}: {study.memory.epochs} epochs each")
+        size += len(study.variants) * 20 * study.memory.units**2
+    if study.has_tracker:
+        work.append(f"{len(study.seeds)} trackers")
+        size += len(study.seeds) * _TRACKER_BYTES
+    return PlannedStage("models", "; ".join(work), bytes=int(size))
+
+
+def _controllers(study: OcclusionStudy) -> PlannedStage:
+    real = dreamed = 0
+    for name, _ in study.trained.values():
+        recipe = study.controllers[name]
+        if recipe.model == "tracker":
+            tracker = study.tracker
+            dreamed += tracker.generations * tracker.population * tracker.starts * STEPS
+            continue
+        search = study.search if recipe.trained_in == "dream" else study.real_search
+        checks = ceil(search.generations / search.check_every)
+        real += checks * search.check_episodes * STEPS
+        plays = search.generations * search.population * search.starts
+        if recipe.trained_in == "dream":
+            dreamed += plays * DREAM_STEPS
+        else:
+            real += plays * STEPS
+    work = f"{len(study.trained)} searches, {dreamed:,} dreamed steps"
+    return PlannedStage("controllers", work, states=real, frames=real)
+
+
+def _episodes(study: OcclusionStudy) -> PlannedStage:
+    reading_v = [recipe for recipe in study.controllers.values() if recipe.model != "tracker"]
+    episodes = frames = 0
+    for plan in study.audits.values():
+        for each in plan.episodes.values():
+            checkpoints = 2 if each.last else 1
+            episodes += each.count * (len(REFERENCES) + checkpoints * len(study.trained))
+            frames += each.count * checkpoints * len(reading_v) * len(study.seeds) * STEPS
+    work = f"{episodes:,} episodes"
+    size = episodes * _EPISODE_BYTES
+    return PlannedStage("episodes", work, states=episodes * STEPS, frames=frames, bytes=size)

@@ -82,14 +82,14 @@ class ControllerRecipe(Record):
         """Every use of the simulator's state in its training."""
         if self.model == "tracker":
             return []
-        return [
-            "data from a policy that follows the hidden ball",
-            "reward and contact labels",
-            *(["position labels"] if self.model == "poshead" else []),
-            "fitness from real interceptions"
-            if self.trained_in == "reality"
-            else "checkpoint chosen by real interceptions",
-        ]
+        uses = ["data from a policy that follows the hidden ball", "reward and contact labels"]
+        if self.model == "poshead":
+            uses.append("position labels")
+        if self.trained_in == "reality":
+            uses.append("fitness from real interceptions")
+        else:
+            uses.append("checkpoint chosen by real interceptions")
+        return uses
 
 
 PUBLISHED = {

@@ -24,12 +24,6 @@ DRAWS, LEVEL = 4000, 0.95
 SCALES = {"contacts": RATE, "interceptions": Scale(span=1, low=0)}
 
 Result = dict[str, Any]
-_BLIND = {
-    "moving": ("moving_frames", "hidden_frames"),
-    "toward": ("toward_frames", "hidden_frames"),
-    "toward_if_moving": ("toward_frames", "moving_frames"),
-    "displacement": ("displacement", "move"),
-}
 
 
 def _parts(found: Arrays) -> Arrays:
@@ -48,20 +42,31 @@ def _parts(found: Arrays) -> Arrays:
 
 def _counts(found: Arrays) -> Arrays:
     hits = found["interceptions"]
-    return dict(zip(COUNTS, (hits, np.ones(len(hits)), hits > 0), strict=True))
+    return {"interceptions": hits, "visits": np.ones(len(hits)), "contacts": hits > 0}
 
 
 def _reach(found: Arrays) -> list[Result]:
-    has_move, size = ~np.isnan(found["move"]), len(REACH_EDGES) + 1
+    has_move = ~np.isnan(found["move"])
+    size = len(REACH_EDGES) + 1
     bins = np.digitize(found["move"][has_move], REACH_EDGES)
     sums = {name: np.bincount(bins, each[has_move], size) for name, each in _counts(found).items()}
     return [{name: int(sums[name][index]) for name in COUNTS} for index in range(size)]
 
 
 def _blind(found: Arrays) -> Result:
+    """What the paddle did while the ball was hidden, before moves that are not short."""
     far = found["move"] > SHORT_MOVE
-    sums = {key: [float(found[name][far].sum()) for name in pair] for key, pair in _BLIND.items()}
-    return {key: above / below if below else None for key, (above, below) in sums.items()}
+
+    def ratio(numerator: str, denominator: str) -> float | None:
+        total = float(found[denominator][far].sum())
+        return float(found[numerator][far].sum()) / total if total else None
+
+    return {
+        "moving": ratio("moving_frames", "hidden_frames"),
+        "toward": ratio("toward_frames", "hidden_frames"),
+        "toward_if_moving": ratio("toward_frames", "moving_frames"),
+        "displacement": ratio("displacement", "move"),
+    }
 
 
 def _verdict(largest_deficit: float | None, largest_gain: float | None) -> Result:
@@ -88,9 +93,11 @@ class Scores:
         self.pools, self._level, self._method = pools, level, method
         for name, members in pools.items():
             self._visits[name] = concatenate(self._visits[member] for member in members)
-        episodes, columns = len(next(iter(played.values()))["actions"]), {}
+        episodes = len(next(iter(played.values()))["actions"])
+        columns = {}
         for name, found in self._visits.items():
-            owners, counts = found["episode"].astype(np.int64), _counts(found)
+            owners = found["episode"].astype(np.int64)
+            counts = _counts(found)
             for part, chosen in _parts(found).items():
                 for count, values in counts.items():
                     columns[name, part, count] = np.bincount(owners, values * chosen, episodes)
@@ -114,7 +121,8 @@ class Scores:
         The bound is one-sided, adjusted for a `family` of claims, and no higher than `low`. It
         `loses` if the rival clears it likewise.
         """
-        deficit, gain = self._bound(rival, name, family), self._bound(name, rival, family)
+        deficit = self._bound(rival, name, family)
+        gain = self._bound(name, rival, family)
         return {
             "contact": self.difference(name, rival, "all"),
             "score": self.difference(name, rival, "all", "interceptions"),
@@ -140,9 +148,10 @@ class Scores:
     ) -> float | None:
         """From above, on the share of visits with a contact of `name` minus that of `other`."""
         gain = self._rate(name, "all", "contacts") - self._rate(other, "all", "contacts")
-        statistic, family = gain.statistic(RATE - RATE), max(family, 2)
+        statistic = gain.statistic(RATE - RATE)
         if statistic is None:
             return None
+        family = max(family, 2)  # So that the bound is no tighter than the interval's end.
         interval: Interval | None = statistic.interval(self._level, family, self._method)
         if interval and seeds:
             interval = statistic.crossed(interval, seeds, self._level, family)

@@ -53,13 +53,14 @@ class OcclusionSeal(Seal):
         """The seeds and the band of one of the audit's sets."""
         chosen = self.plan.episodes[name]
         first = self.first_seed(name) if chosen.first_seed is None else chosen.first_seed
-        self.require_unused(seeds := counted(first, chosen.count))
+        seeds = counted(first, chosen.count)
+        self.require_unused(seeds)
         return seeds, self.protocol.bands[chosen.band]
 
     def players(self, name: str, rival: str) -> list[str]:
         """Who plays a set. `rival` is the strongest memoryless policy."""
         trained = list(self.protocol.trained)
-        last = [label + LAST for label in trained if self.plan.episodes[name].last]
+        last = [label + LAST for label in trained] if self.plan.episodes[name].last else []
         return list(dict.fromkeys([*REFERENCES, rival, *trained, *last]))
 
     @property

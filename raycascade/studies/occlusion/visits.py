@@ -21,9 +21,17 @@ from raycascade.studies.occlusion.controllers.contract import states_of
 
 FLOOR = CONTACT_HEIGHT + SPEED
 _COLUMNS = (
-    *("episode", "interceptions", "move", "never_seen"),
-    *("hidden_frames", "moving_frames", "toward_frames", "displacement"),
+    "episode",
+    "interceptions",
+    "move",
+    "never_seen",
+    "hidden_frames",
+    "moving_frames",
+    "toward_frames",
+    "displacement",
 )
+_EPISODE, _INTERCEPTIONS, _MOVE, _NEVER_SEEN = range(4)
+_HIDDEN_FRAMES, _MOVING_FRAMES, _TOWARD_FRAMES, _DISPLACEMENT = range(4, 8)
 
 
 def visits(episodes: Arrays, band: Band) -> Arrays:
@@ -35,9 +43,8 @@ def visits(episodes: Arrays, band: Band) -> Arrays:
 
 
 def contact_share(episodes: Arrays, band: Band) -> float:
-    return float(
-        ((found := visits(episodes, band)["interceptions"]) > 0).sum() / max(len(found), 1)
-    )
+    interceptions = visits(episodes, band)["interceptions"]
+    return float((interceptions > 0).sum() / max(len(interceptions), 1))
 
 
 def strongest(played: Mapping[str, Arrays], band: Band) -> tuple[str, dict[str, float]]:
@@ -49,19 +56,25 @@ def strongest(played: Mapping[str, Arrays], band: Band) -> tuple[str, dict[str, 
 @njit(cache=True, nogil=True)
 def _visits(states: FloatArray, actions: FloatArray, hidden: BoolArray) -> FloatArray:
     low = states[:, :, Y] < FLOOR
-    rows, count = np.zeros(((low[:, 1:] & ~low[:, :-1]).sum(), 8)), 0
+    arrives = low[:, 1:] & ~low[:, :-1]
+    rows = np.zeros((arrives.sum(), len(_COLUMNS)))
+    count = 0
     for episode in range(len(states)):
         frames = states[episode]
         for first in range(1, len(frames)):
-            if low[episode, first - 1] or not low[episode, first]:
+            if not arrives[episode, first - 1]:
                 continue
-            row, lowest, frame = rows[count], first, first
-            row[0], count = episode, count + 1
+            row = rows[count]
+            count += 1
+            row[_EPISODE] = episode
+            lowest = frame = first
             while frame < len(frames) and low[episode, frame]:
-                row[1] += frames[frame, CONTACT] > frames[frame - 1, CONTACT]
-                lowest = frame if frames[frame, Y] < frames[lowest, Y] else lowest
+                if frames[frame, CONTACT] > frames[frame - 1, CONTACT]:
+                    row[_INTERCEPTIONS] += 1
+                if frames[frame, Y] < frames[lowest, Y]:
+                    lowest = frame
                 frame += 1
-            _hidden_run(frames, actions[episode], hidden[episode], lowest, row[2:])
+            _hidden_run(frames, actions[episode], hidden[episode], lowest, row)
     return rows
 
 
@@ -78,14 +91,18 @@ def _hidden_run(
     while last >= top and not hidden[last]:
         last -= 1
     if last < top:
-        row[0] = np.nan
+        row[_MOVE] = np.nan
         return
     first = last
     while first > top and hidden[first - 1]:
         first -= 1
     gap = frames[lowest, X] - frames[first, PADDLE]
-    row[0], row[1], row[2] = abs(gap), hidden[: first + 1].all(), last + 1 - first
+    row[_MOVE] = abs(gap)
+    row[_NEVER_SEEN] = hidden[: first + 1].all()
+    row[_HIDDEN_FRAMES] = last + 1 - first
     for frame in range(first, last + 1):
-        row[3] += actions[frame] != STAY
-        row[4] += (actions[frame] - STAY) * gap > 0
-    row[5] = (frames[last + 1, PADDLE] - frames[first, PADDLE]) * np.sign(gap)
+        if actions[frame] != STAY:
+            row[_MOVING_FRAMES] += 1
+        if (actions[frame] - STAY) * gap > 0:
+            row[_TOWARD_FRAMES] += 1
+    row[_DISPLACEMENT] = (frames[last + 1, PADDLE] - frames[first, PADDLE]) * np.sign(gap)

@@ -50,7 +50,7 @@ class Chaser(Controller):
 
     def act(self, states: FloatArray) -> IntArray:
         sees = visible_share(states[:, Y], self._band) > self._showing
-        return toward(sees * (states[:, X] - states[:, PADDLE]))
+        return toward(np.where(sees, states[:, X] - states[:, PADDLE], 0.0))
 
 
 class Sticky(Controller):
@@ -61,7 +61,9 @@ class Sticky(Controller):
     def __init__(self, band: Band, seeds: IntArray, chasing: float = 0) -> None:
         draws = np.array([np.random.default_rng([_STICKY, s]).random((3, STEPS)) for s in seeds])
         changes, actions, kinds = draws.swapaxes(0, 1)
-        began = np.maximum.accumulate((changes < 1 / MEAN_HOLD) * np.arange(STEPS), axis=1)
+        begins_hold = changes < 1 / MEAN_HOLD
+        # For each step, the step at which its hold began.
+        began = np.maximum.accumulate(np.where(begins_hold, np.arange(STEPS), 0), axis=1)
         self._actions = np.take_along_axis(actions * ACTIONS, began, axis=1).astype(np.int64)
         self._chases = np.take_along_axis(kinds < chasing, began, axis=1)
 
@@ -88,14 +90,23 @@ class PixelRule(Controller):
     dead_zone: float = DEAD_ZONE
 
     def act(self, frames: Images) -> IntArray:
-        edge, paddle = first_row_beneath(self.band), _paddle_in(frames)
+        edge = first_row_beneath(self.band)
+        paddle = _paddle_in(frames)
         target = paddle if self.waits else CENTRE
-        for rows, share in ((0, edge), self.follows), ((edge, FRAME_SIZE), 1):
-            if share:
-                area, moment, _ = ball_in_rows(frames, *rows, False).T
-                ball = moment / np.maximum(area, self.trigger)
-                target = np.where(area >= self.trigger, target + share * (ball - target), target)
+        if self.follows:
+            above = ball_in_rows(frames, 0, edge, False)
+            target = self._drawn_to_ball(target, above, self.follows)
+        beneath = ball_in_rows(frames, edge, FRAME_SIZE, False)
+        target = self._drawn_to_ball(target, beneath, 1)
         return toward(target - paddle, self.dead_zone)
+
+    def _drawn_to_ball(
+        self, target: FloatArray | float, ball: FloatArray, share: float
+    ) -> FloatArray:
+        """The target, moved a `share` of the way to the ball wherever enough of it shows."""
+        area, x_sum, _ = ball.T
+        x = x_sum / np.maximum(area, self.trigger)
+        return np.where(area >= self.trigger, target + share * (x - target), target)
 
 
 def _paddle_in(frames: Images) -> FloatArray:
@@ -134,16 +145,31 @@ REFERENCES: dict[str, MakeController] = {
 PRIVILEGED = ("oracle", "wait_and_see", "ideal_memory")
 """Those whose actions depend on the true state."""
 
+# A rule's settings, by the suffix that each adds to its name.
 _FOLLOWING = {"": 0.0, "_halfway": 0.5, "_anywhere": 1.0}
+_WAITING = {"": False, "_waiting": True}
 # Half a step is the least dead zone in which the paddle comes to rest.
 _DEAD_ZONES = {"": DEAD_ZONE, "_tight": PADDLE_SPEED / 2}
-RULES: dict[str, MakeController] = {
-    f"sliver{looks}{'_waiting' * waits}{aims}": partial(
-        PixelRule, trigger=1e-3, follows=_FOLLOWING[looks], waits=waits, dead_zone=_DEAD_ZONES[aims]
-    )
-    for looks, waits, aims in product(_FOLLOWING, (False, True), _DEAD_ZONES)
-    if not (waits and looks == "_halfway")
-} | {name: REFERENCES[name] for name in ("memoryless", "wait_and_see", "stay")}
+
+
+def _sliver_rules() -> dict[str, MakeController]:
+    rules: dict[str, MakeController] = {}
+    for following, waiting, aim in product(_FOLLOWING, _WAITING, _DEAD_ZONES):
+        if (following, waiting) == ("_halfway", "_waiting"):
+            continue
+        rules[f"sliver{following}{waiting}{aim}"] = partial(
+            PixelRule,
+            trigger=1e-3,
+            follows=_FOLLOWING[following],
+            waits=_WAITING[waiting],
+            dead_zone=_DEAD_ZONES[aim],
+        )
+    return rules
+
+
+RULES = _sliver_rules() | {
+    name: REFERENCES[name] for name in ("memoryless", "wait_and_see", "stay")
+}
 """Rivals for the title of strongest memoryless policy. A `sliver` rule reacts to any trace."""
 
 COLLECTORS: dict[str, MakeController] = {"sticky": Sticky, "mix": partial(Sticky, chasing=0.5)}

@@ -25,7 +25,8 @@ def evolve(
     try:
         strategy = cma.CMAEvolutionStrategy(np.zeros(size), sigma, options)
         for generation in range(generations):
-            values = fitness(np.array(candidates := strategy.ask()), generation)
+            candidates = strategy.ask()
+            values = fitness(np.array(candidates), generation)
             strategy.tell(candidates, (-values).tolist())
             yield strategy.mean.copy(), float(values.mean())
     finally:

@@ -17,15 +17,18 @@ class UserController(Controller):
     """From a class or an object with `reset` and `act`, or a function that keeps no state."""
 
     def __init__(self, reference: Reference) -> None:
-        self._reference, self._who = reference, f"The controller {reference.name}"
-        found, arguments = reference.load(), reference.arguments
+        self._reference = reference
+        self._who = f"The controller {reference.name}"
+        found = reference.load()
+        arguments = reference.arguments
         with reference.at_home(), blamed(self._who):
             if inspect.isclass(found):
                 found = found(**arguments)
             elif arguments and not inspect.isroutine(found):
                 raise RaycascadeError("an object that is already made takes no arguments.")
             if inspect.isroutine(found):
-                self._reset, self._act = lambda _: None, partial(found, **arguments)
+                self._reset = lambda _: None
+                self._act = partial(found, **arguments)
             elif all(callable(getattr(found, name, None)) for name in ("reset", "act")):
                 self._reset, self._act = found.reset, found.act
             else:
@@ -41,15 +44,17 @@ class UserController(Controller):
     def act(self, frames: Any) -> IntArray:
         with self._reference.at_home(), blamed(self._who):
             actions = np.asarray(self._act(frames))
-            if actions.shape != (len(frames),):
-                raise RaycascadeError(
-                    f"expected an action for each episode, shape ({len(frames)},), "
-                    f"but got shape {actions.shape}."
-                )
-            if (
-                actions.dtype.kind not in "iuf"
-                or not (fit := np.isin(actions, range(ACTIONS))).all()
-            ):
-                found = actions[0] if actions.dtype.kind not in "iuf" else actions[~fit][0]
-                raise RaycascadeError(f"an action is 0 (left), 1 (stay) or 2 (right), not {found}.")
+            _require_actions(actions, len(frames))
         return actions.astype(np.int64)
+
+
+def _require_actions(actions: np.ndarray, episodes: int) -> None:
+    if actions.shape != (episodes,):
+        raise RaycascadeError(
+            f"expected an action for each episode, shape ({episodes},), "
+            f"but got shape {actions.shape}."
+        )
+    are_numbers = actions.dtype.kind in "iuf"
+    invalid = actions[~np.isin(actions, range(ACTIONS))] if are_numbers else actions
+    if len(invalid):
+        raise RaycascadeError(f"an action is 0 (left), 1 (stay) or 2 (right), not {invalid[0]}.")

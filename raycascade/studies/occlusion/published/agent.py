@@ -44,22 +44,27 @@ class LatentModel:
         outputs, cells = self.m(warm[:, :-1], torch.tensor(actions, dtype=torch.int64))[1]
         state: Recurrent = outputs.repeat(1, copies, 1), cells.repeat(1, copies, 1)
         now = warm[:, -1].repeat(copies, 1)
-        gumbels, normals = (
-            torch.tensor(draw(size=(DREAM_STEPS, len(warm), size)), dtype=torch.float32)
-            for draw, size in ((rng.gumbel, self.m.components), (rng.normal, now.shape[1]))
-        )
+
+        shape = DREAM_STEPS, len(warm)
+        gumbels = torch.tensor(rng.gumbel(size=(*shape, self.m.components)), dtype=torch.float32)
+        normals = torch.tensor(rng.normal(size=(*shape, now.shape[1])), dtype=torch.float32)
+        output = state[0][0]
         for step in range(DREAM_STEPS):
-            state = self.m(now[:, None], actor(now, state[0][0], step)[:, None], state)[1]
-            noise = gumbels[step].repeat(copies, 1), normals[step].repeat(copies, 1)
-            now = now + self.m.change(state[0][0], temperature, *noise)
-            yield now, self.m.events(state[0][0])[:, 1]
+            chosen = actor(now, output, step)
+            _, state = self.m(now[:, None], chosen[:, None], state)
+            output = state[0][0]
+            gumbel = gumbels[step].repeat(copies, 1)
+            normal = normals[step].repeat(copies, 1)
+            now = now + self.m.change(output, temperature, gumbel, normal)
+            yield now, self.m.events(output)[:, 1]
 
     @torch.inference_mode()
     def dream(
         self, frames: Images, actions: IntArray, temperature: float, rng: np.random.Generator
     ) -> FloatArray:
         warm, later = np.split(actions.astype(np.int64), [WARM_FRAMES - 1], axis=1)
-        latents, given = self.v.posteriors(frames)[..., 0, :], torch.tensor(later)
+        latents = self.v.posteriors(frames)[..., 0, :]
+        given = torch.tensor(later)
         steps = self.unroll(latents, warm, 1, lambda _, __, step: given[:, step], temperature, rng)
         return torch.stack([now for now, _ in steps], dim=1).numpy()
 
@@ -79,12 +84,15 @@ class LatentAgent(Controller):
 
     def act(self, frames: Images) -> IntArray:
         latents = self._model.v.posteriors(frames)[:, 0]
-        inputs = map(torch.from_numpy, (latents, self._state[:, 0]))
-        features = self._model.features(*inputs, reads_memory=self._reads_memory)
+        outputs = self._state[:, 0]
+        features = self._model.features(
+            torch.from_numpy(latents), torch.from_numpy(outputs), reads_memory=self._reads_memory
+        )
         actions = choose(self._weights, features.numpy())
         if self._reads_memory:
-            inputs_now = latents, actions, self._state
-            self._state = run_in_fixed_batches(self._step, "cpu", *inputs_now, size=BATCH)
+            self._state = run_in_fixed_batches(
+                self._step, "cpu", latents, actions, self._state, size=BATCH
+            )
         return actions
 
     def _step(self, latents: Tensor, actions: Tensor, state: Tensor) -> Tensor:

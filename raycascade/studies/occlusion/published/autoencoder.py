@@ -113,7 +113,8 @@ def train_epoch(
     *,
     device: str,
 ) -> Arrays:
-    epoch, steps = epochs_done(progress), count(1)
+    epoch = epochs_done(progress)
+    steps = count(1)
 
     def loss_on(footage: Footage, rows: IntArray, weight: float) -> Tensor:
         frames = torch.from_numpy(footage[rows]).to(device)
@@ -154,6 +155,5 @@ def encode_split(weights: Arrays, episodes: Arrays, band: Band) -> Arrays:
     """`posteriors`: (episodes, steps + 1, 2, latents)."""
     network = Autoencoder.from_arrays(weights)
     parts = [network.posteriors(frames) for frames in Footage.of([(episodes, band)]).chunks()]
-    return {
-        "posteriors": np.concatenate(parts).reshape(len(episodes["start"]), -1, *parts[0].shape[1:])
-    }
+    posteriors = np.concatenate(parts)
+    return {"posteriors": posteriors.reshape(len(episodes["start"]), -1, *posteriors.shape[1:])}

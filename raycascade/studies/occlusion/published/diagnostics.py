@@ -17,16 +17,17 @@ _PROBE_EPISODES, _PROBE_PENALTY = 200, 1.0
 
 def reconstruction(weights: Arrays, episodes: Arrays, band: Band) -> dict[str, Any]:
     """`ball_found` is the share of frames with half a ball whose copy has half of that nearby."""
-    network, errors, balls, nats = Autoencoder.from_arrays(weights), [], [], []
+    network = Autoencoder.from_arrays(weights)
+    errors, balls, nats = [], [], []
     for frames in Footage.of([(episodes, band)]).chunks():
         mean, log_variance = network.posteriors(frames).swapaxes(0, 1)
         copies = network.pictures(mean)
         errors.append(np.square((copies.astype(np.float32) - frames) / 255).mean(axis=(1, 2, 3)))
-        balls.append(
-            np.stack([ball_in_rows(each, 0, FRAME_SIZE, False) for each in (frames, copies)], 1)
-        )
+        in_frames = ball_in_rows(frames, 0, FRAME_SIZE, False)
+        in_copies = ball_in_rows(copies, 0, FRAME_SIZE, False)
+        balls.append(np.stack([in_frames, in_copies], axis=1))
         nats.append((mean**2 + np.exp(log_variance) - 1 - log_variance).sum(axis=1) / 2)
-    sums = np.concatenate(balls)
+    sums = np.concatenate(balls)  # (frames, frame and copy, area and sums of x and y)
     sums = sums[sums[:, 0, 0] > BALL_PIXELS / 2]
     places = sums[..., 1:] / np.maximum(sums[..., :1], 1e-9)
     distances = np.linalg.norm(places[:, 1] - places[:, 0], axis=1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -28,14 +28,15 @@ _LOG_DEVIATIONS = (-7.0, 2.0)
 class Memory(Stored):
     def __init__(self, latents: int, units: int, components: int, *, recurrent: bool) -> None:
         super().__init__()
-        inputs, self.components, self.units = latents + ACTIONS, components, units
-        self.core: nn.Module = (
-            nn.LSTM(inputs, units, batch_first=True)
-            if recurrent
-            else nn.Sequential(
+        self.components, self.units = components, units
+        inputs = latents + ACTIONS
+        self.core: nn.Module
+        if recurrent:
+            self.core = nn.LSTM(inputs, units, batch_first=True)
+        else:
+            self.core = nn.Sequential(
                 nn.Linear(inputs, units), nn.Tanh(), nn.Linear(units, units), nn.Tanh()
             )
-        )
         self.mixture = nn.Linear(units, components * (1 + 2 * latents))
         self.events = nn.Linear(units, 2)
         """The contact's logit, and the reward."""
@@ -46,9 +47,11 @@ class Memory(Stored):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        latents, (outputs, units) = len(arrays["centre"]), arrays["mixture.weight"].shape
-        sizes = latents, units, outputs // (1 + 2 * latents)
-        return cls(*sizes, recurrent="core.weight_hh_l0" in arrays).loaded(arrays)
+        latents = len(arrays["centre"])
+        outputs, units = arrays["mixture.weight"].shape
+        components = outputs // (1 + 2 * latents)
+        recurrent = "core.weight_hh_l0" in arrays
+        return cls(latents, units, components, recurrent=recurrent).loaded(arrays)
 
     def forward(
         self, latents: Tensor, actions: Tensor, state: Recurrent | None = None
@@ -115,10 +118,13 @@ def train_epoch(
     balance = torch.tensor(train["contact"].size / contacts - 1, device=device)
 
     def run(data: Arrays, windows: IntArray) -> tuple[dict[str, Tensor], Tensor, Tensor]:
-        episode, first = windows[:, None] // len(firsts), firsts[windows % len(firsts), None]
+        episode = windows[:, None] // len(firsts)
+        first = firsts[windows % len(firsts), None]
         batch = {}
         for name, values in data.items():
-            steps = first + np.arange(recipe.window + (name == "posteriors"))
+            # There is one more frame than there are actions.
+            length = recipe.window + 1 if name == "posteriors" else recipe.window
+            steps = first + np.arange(length)
             batch[name] = torch.from_numpy(values[episode, steps]).to(device)
         latents = sampled(batch["posteriors"])
         with computing_in(precision, device):
@@ -128,11 +134,10 @@ def train_epoch(
     def train_loss(windows: IntArray) -> Tensor:
         batch, outputs, loss = run(train, windows)
         contact, reward = network.events(outputs).unbind(-1)
-        functions: Any = nn.functional
-        loss = loss + functions.mse_loss(reward, batch["reward"])
+        loss = loss + nn.functional.mse_loss(reward, batch["reward"])
         if variant == "poshead":
-            loss = loss + functions.mse_loss(network.position(outputs), batch["position"])
-        return loss + functions.binary_cross_entropy_with_logits(
+            loss = loss + nn.functional.mse_loss(network.position(outputs), batch["position"])
+        return loss + nn.functional.binary_cross_entropy_with_logits(
             contact, batch["contact"], pos_weight=balance
         )
 
@@ -145,8 +150,8 @@ def train_epoch(
             network = Memory.from_arrays(latest_weights(progress))
         else:
             latents = sampled(torch.tensor(train["posteriors"])).flatten(0, 1)
-            sizes = latents.shape[1], recipe.units, recipe.components
-            network = Memory(*sizes, recurrent=variant != "ff")
+            recurrent = variant != "ff"
+            network = Memory(latents.shape[1], recipe.units, recipe.components, recurrent=recurrent)
             network.centre, network.scale = latents.mean(0), latents.std(0)
         network.to(device)
         return next_epoch(

@@ -1,7 +1,5 @@
 """C: searching for a linear controller, in M's dream or on real episodes."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -31,31 +29,36 @@ def train_controller(
 
     `episode_seeds` are the first of the checks' episodes, and of those that real fitness uses.
     """
+    first_check_seed, first_fitness_seed = episode_seeds
+    check_seeds = first_check_seed + np.arange(search.check_episodes)
     with seeded(seed), torch.inference_mode():
-        model, rng = LatentModel(v, m), np.random.default_rng(seed)
-        shape = ACTIONS, len(m["centre"]) + recipe.reads_memory * model.m.units + 1
+        model = LatentModel(v, m)
+        rng = np.random.default_rng(seed)
+        features = len(m["centre"])
+        if recipe.reads_memory:
+            features += model.m.units
+        shape = ACTIONS, features + 1
 
         def fitness(candidates: FloatArray, generation: int) -> FloatArray:
             weights = candidates.reshape(-1, *shape)
             if recipe.trained_in == "dream":
                 return _dreamed_reward(model, weights, warm_ups, recipe, search.starts, rng)
-            seeds = episode_seeds[1] + generation * search.starts + np.arange(search.starts)
-            return _real_counts(model, weights, band, seeds)[0] / search.starts
+            seeds = first_fitness_seed + generation * search.starts + np.arange(search.starts)
+            interceptions, _ = _real_counts(model, weights, band, seeds)
+            return interceptions / search.starts
 
-        check = partial(
-            _real_counts,
-            model,
-            band=band,
-            seeds=episode_seeds[0] + np.arange(search.check_episodes),
-        )
+        def real_score(weights: FloatArray) -> float:
+            interceptions, count = _real_counts(model, weights[None], band, check_seeds)[:, 0]
+            return interceptions / max(count, 1)
+
         means, checks, fitnesses = [], [], []
-        sizes = int(np.prod(shape)), search.population, search.sigma, search.generations
-        for generation, (mean, value) in enumerate(evolve(fitness, *sizes, seed), 1):
+        size = int(np.prod(shape))
+        evolution = evolve(fitness, size, search.population, search.sigma, search.generations, seed)
+        for generation, (mean, value) in enumerate(evolution, 1):
             fitnesses.append(value)
             if generation % search.check_every == 0 or generation == search.generations:
                 means.append(mean.reshape(shape))
-                interceptions, count = check(means[-1][None])[:, 0]
-                checks.append((generation, interceptions / max(count, 1)))
+                checks.append((generation, real_score(means[-1])))
     return {
         "best": means[np.argmax([score for _, score in checks])],
         "last": means[-1],
@@ -75,16 +78,16 @@ def _dreamed_reward(
     episodes, steps = warm_ups["actions"].shape
     episode = rng.integers(episodes, size=(starts, 1))
     frames = rng.integers(steps - WARM_FRAMES, size=(starts, 1)) + np.arange(WARM_FRAMES)
-    warm = warm_ups["means"][episode, frames], warm_ups["actions"][episode, frames[:, :-1]]
+    warm_latents = warm_ups["means"][episode, frames]
+    warm_actions = warm_ups["actions"][episode, frames[:, :-1]]
     slopes, biases = torch.tensor(weights, dtype=torch.float32).mT.split(weights.shape[2] - 1, 1)
 
     def actor(latents: Tensor, outputs: Tensor, _: int) -> Tensor:
         features = model.features(latents, outputs, reads_memory=recipe.reads_memory)
-        return (
-            torch.baddbmm(biases, features.unflatten(0, (-1, starts)), slopes).argmax(-1).flatten()
-        )
+        by_candidate = features.unflatten(0, (-1, starts))
+        return torch.baddbmm(biases, by_candidate, slopes).argmax(-1).flatten()
 
-    dream = model.unroll(*warm, len(weights), actor, recipe.temperature, rng)
+    dream = model.unroll(warm_latents, warm_actions, len(weights), actor, recipe.temperature, rng)
     total = torch.stack([reward for _, reward in dream]).sum(0)
     return total.view(-1, starts).mean(1).double().numpy()
 
@@ -93,7 +96,10 @@ def _real_counts(
     model: LatentModel, weights: FloatArray, band: Band, seeds: IntArray
 ) -> FloatArray:
     """(2, population): each controller's interceptions and visits on the same episodes."""
-    found = visits(play(LatentAgent(model, weights), band, np.tile(seeds, len(weights))), band)
+    population = len(weights)
+    played = play(LatentAgent(model, weights), band, np.tile(seeds, population))
+    found = visits(played, band)
     owner = found["episode"].astype(np.int64) // len(seeds)
-    each = (found["interceptions"], None)
-    return np.array([np.bincount(owner, values, len(weights)) for values in each], np.float64)
+    interceptions = np.bincount(owner, found["interceptions"], minlength=population)
+    counts = np.bincount(owner, minlength=population)
+    return np.array([interceptions, counts], np.float64)

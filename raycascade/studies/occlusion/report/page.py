@@ -60,74 +60,77 @@ def findings(audit: Result) -> Iterator[str]:
 
 
 def _colour(rows: Rows, name: str) -> str:
-    return LEARNED if name in rows.controllers else RIVAL if name == rows.rival else REFERENCE
+    if name in rows.controllers:
+        return LEARNED
+    return RIVAL if name == rows.rival else REFERENCE
 
 
 def _contacts(rows: Rows) -> str:
-    shown = [row for row in rows if row[2]["contact"]["low"] is not None]
-    shown.sort(key=lambda row: row[2]["contact"]["estimate"])
+    contacts = {name: policy["contact"] for name, _, policy in rows}
+    shown = [name for name, contact in contacts.items() if contact["low"] is not None]
+    shown.sort(key=lambda name: contacts[name]["estimate"])
     figure, (axes,) = new_figure(0.9 + 0.27 * len(shown))
-    for place, (name, _, policy) in enumerate(shown):
-        contact, colour = policy["contact"], _colour(rows, name)
+    for place, name in enumerate(shown):
+        contact = contacts[name]
+        colour = _colour(rows, name)
         axes.plot([contact["low"], contact["high"]], [place] * 2, color=colour, linewidth=2)
         axes.plot(contact["estimate"], place, "o", color=colour, markersize=5)
         for other, each in rows.policies.items():
             if other.rpartition("/")[0] == name and not other.endswith("/last"):
                 axes.plot(each["contact"]["estimate"] or 0, place - 0.3, ".", color="#999999", ms=4)
     axes.axvline(rows.policies[rows.rival]["contact"]["estimate"] or 0, color=RIVAL, lw=1, ls=":")
-    axes.set_yticks(range(len(shown)), [label for _, label, _ in shown])
+    axes.set_yticks(range(len(shown)), [rows.marked(name) for name in shown])
     axes.set(xlabel="Share of visits with any contact", xlim=(0, 1.01))
     return as_svg(figure)
 
 
 def _reach(rows: Rows) -> str:
     figure, panels = new_figure(3.6, 2, sharey=True)
+    references, controllers = panels
     middles = np.array([0, *REACH_EDGES]) + REACH_EDGES[0] / 2
     for name, label, policy in rows:
         scores = [
             each["interceptions"] / each["visits"] if each["visits"] >= FEWEST_VISITS else np.nan
             for each in policy["reach"]
         ]
-        panels[name in rows.controllers].plot(
-            middles, scores, marker="o", markersize=3, label=label
-        )
+        axes = controllers if name in rows.controllers else references
+        axes.plot(middles, scores, marker="o", markersize=3, label=label)
     for axes, title in zip(panels, ("References", "Controllers"), strict=True):
         axes.set(title=title, xlabel="Required move", xlim=(0, 0.7))
         axes.legend(
             fontsize=7, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.2)
         )
-    panels[0].set(ylabel="Score", ylim=(0, None))
+    references.set(ylabel="Score", ylim=(0, None))
     return as_svg(figure)
+
+
+def _set_section(name: str, rows: Rows, plan: Result) -> dict[str, Any]:
+    played = rows.played
+    return {
+        "name": name,
+        "intervals": describe_intervals(played, plan, played["episodes"], "episodes"),
+        "counts_seeds": any("across_seeds" in each for each in played["comparisons"].values()),
+        "contacts": _contacts(rows),
+        "reach": _reach(rows),
+    }
 
 
 def section(run: OcclusionRun, event: AuditEvent, audit: Result) -> dict[str, Any]:
     seal = run.seal(event.seal)
-    protocol, agents = seal.protocol, Agents(run.store, seal.artifacts, seal.protocol)
+    protocol = seal.protocol
+    agents = Agents(run.store, seal.artifacts, protocol)
     judged = f"{seal.plan.gate.controller}/{protocol.seeds[0]}"
     shown = list(dict.fromkeys([judged, audit["strongest_memoryless"], "wait_and_see", IDEAL]))
     played = parted(run.store.arrays(run.artifact(event, f"episodes-{FRESH}")), shown)
     watched = parted(run.store.arrays(run.artifact(event, DREAMS)), list(protocol.dreamers))
+    seeds, _ = seal.episodes(FRESH)
+    sets = sets_of(audit, own_band=True)
     return {
         "findings": list(findings(audit)),
         "marks": MARKS,
         "tables": audit_tables(audit),
-        "sets": [
-            {
-                "name": name,
-                "intervals": describe_intervals(
-                    rows.played, audit["plan"], rows.played["episodes"], "episodes"
-                ),
-                "counts_seeds": any(
-                    "across_seeds" in c for c in rows.played["comparisons"].values()
-                ),
-                "contacts": _contacts(rows),
-                "reach": _reach(rows),
-            }
-            for name, rows in sets_of(audit, own_band=True).items()
-        ],
-        "real_films": list(
-            films.real_films(played, judged, protocol.band, seal.episodes(FRESH)[0])
-        ),
+        "sets": [_set_section(name, rows, audit["plan"]) for name, rows in sets.items()],
+        "real_films": list(films.real_films(played, judged, protocol.band, seeds)),
         "dream_films": list(films.dream_films(seal, agents, watched)),
         "reconstructions": films.reconstructions(seal, agents) if protocol.variants else None,
     }

@@ -43,20 +43,26 @@ class Rows:
     """One set of episodes. `context` is its audit, or the same result if it stands alone."""
 
     def __init__(self, played: Result, context: Result) -> None:
-        self.played, self.policies, self.level = played, played["policies"], context["level"]
-        self.controllers, self.rival = (
-            context.get("controllers", {}),
-            context["strongest_memoryless"],
-        )
-        first, (low, high) = played["first_seed"], played["band"]
+        self.played = played
+        self.policies = played["policies"]
+        self.level = context["level"]
+        self.controllers = context.get("controllers", {})
+        self.rival = context["strongest_memoryless"]
+        first = played["first_seed"]
+        low, high = played["band"]
         self.title = f"{played['episodes']:,} episodes from seed {first}, band {low:g} to {high:g}"
 
     def is_seed(self, name: str) -> bool:
         return name.partition("/")[0] in self.controllers and "/" in name
 
     def marked(self, name: str) -> str:
-        uses = self.controllers.get(name.partition("/")[0], {}).get("true_state")
-        return name + PRIVILEGED * self.policies[name]["privileged"] + TRAINED_ON_TRUTH * bool(uses)
+        label = name
+        if self.policies[name]["privileged"]:
+            label += PRIVILEGED
+        controller = self.controllers.get(name.partition("/")[0], {})
+        if controller.get("true_state"):
+            label += TRAINED_ON_TRUTH
+        return label
 
     def __iter__(self) -> Iterator[tuple[str, str, Result]]:
         """Each policy, with a controller's seeds pooled: its name, its label and its results."""
@@ -69,8 +75,8 @@ class Rows:
 
 
 def _counted(policy: Result) -> tuple[Cell, ...]:
-    rates = (cell for key in ("score", "contact") for cell in interval_cells(policy[key]))
-    return policy["interceptions"], policy["visits"], *rates
+    score, contact = interval_cells(policy["score"]), interval_cells(policy["contact"])
+    return policy["interceptions"], policy["visits"], *score, *contact
 
 
 def headline_table(rows: Rows) -> Table:
@@ -85,8 +91,10 @@ def seed_table(rows: Rows) -> Table:
         "controller": TEXT,
         **interval_columns(rows.level, "score", RATE),
         "any contact": RATE,
+        "long": RATE,
+        "displacement": RATE,
+        "last mean's score": RATE,
     }
-    columns |= {"long": RATE, "displacement": RATE, "last mean's score": RATE}
     return Table(
         "Each training seed",
         columns,
@@ -109,19 +117,22 @@ def memory_table(rows: Rows) -> Table:
     columns = {"controller": TEXT, **interval_columns(rows.level, "gain", GAIN)}
     columns |= {"adjusted bound": GAIN, "clears it": TEXT}
     columns |= {"long, minus ideal": GAIN, "of those seen": GAIN}
+
+    def row(name: str, comparison: Result) -> tuple[Cell, ...]:
+        claimed = claim(comparison)
+        return (
+            rows.marked(name),
+            *interval_cells(comparison["contact"]),
+            claimed["bound"],
+            "no, worse" if claimed["loses"] else _yes(claimed["clears"]),
+            comparison["long"]["estimate"],
+            comparison["long_seen"]["estimate"],
+        )
+
     return Table(
         f"Visits with any contact, minus those of the strongest memoryless policy ({rows.rival})",
         columns,
-        [
-            (
-                rows.marked(name),
-                *interval_cells(each["contact"]),
-                claim(each)["bound"],
-                "no, worse" if claim(each)["loses"] else _yes(claim(each)["clears"]),
-                *(each[part]["estimate"] for part in ("long", "long_seen")),
-            )
-            for name, each in rows.played["comparisons"].items()
-        ],
+        [row(name, comparison) for name, comparison in rows.played["comparisons"].items()],
     )
 
 
@@ -132,7 +143,8 @@ def _by_part(rows: Rows, title: str, parts: dict[str, str], rate: str) -> Table:
 
     def cells(policy: Result) -> Iterator[Cell]:
         for part in parts:
-            yield from (policy["moves"][part][rate]["estimate"], policy["moves"][part]["visits"])
+            yield policy["moves"][part][rate]["estimate"]
+            yield policy["moves"][part]["visits"]
 
     return Table(title, columns, [(label, *cells(policy)) for _, label, policy in rows])
 
@@ -201,8 +213,9 @@ def _listed(title: str, first: str, columns: dict[str, tuple[str, str]], rows: R
 
 def dream_table(audit: Result) -> Table:
     dreams = audit["dreams"]
-    columns = {"present": ("present", SHARE), "arrivals": ("arrivals", ".2f")}
-    columns |= {
+    columns = {
+        "present": ("present", SHARE),
+        "arrivals": ("arrivals", ".2f"),
         "height_sd": ("height sd", RATE),
         "return": ("return", SHARE),
         "alive": ("alive", TEXT),
@@ -237,12 +250,23 @@ def gate_table(audit: Result) -> Table:
 
 def development_tables(audit: Result) -> dict[str, Table]:
     models, choice = audit["models"], audit["memoryless"]
-    searches = {"smoothed_correlation": ("r, smoothed", "+.2f"), "correlation": ("r", "+.2f")}
-    searches |= {"checks": ("checks", "d"), "final_fitness": ("final fitness", ".2f")}
-    of_v = {"mse": ("MSE", ".5f"), "kl": ("KL", ".2f"), "ball_found": ("ball found", SHARE)}
-    of_v |= {"ball_error": ("its median error", ".4f")}
-    of_m = {"nll": ("NLL", RATE), "reward_r2": ("reward R²", ".2f")}
-    of_m |= {"hidden_x_r2": ("hidden-x probe R²", ".2f")}
+    searches = {
+        "smoothed_correlation": ("r, smoothed", "+.2f"),
+        "correlation": ("r", "+.2f"),
+        "checks": ("checks", "d"),
+        "final_fitness": ("final fitness", ".2f"),
+    }
+    of_v = {
+        "mse": ("MSE", ".5f"),
+        "kl": ("KL", ".2f"),
+        "ball_found": ("ball found", SHARE),
+        "ball_error": ("its median error", ".4f"),
+    }
+    of_m = {
+        "nll": ("NLL", RATE),
+        "reward_r2": ("reward R²", ".2f"),
+        "hidden_x_r2": ("hidden-x probe R²", ".2f"),
+    }
     bands = {"{:g} to {:g}".format(*row["band"]): row for row in models["autoencoder"].values()}
     return {
         "searches": _listed(
@@ -268,9 +292,15 @@ def development_tables(audit: Result) -> dict[str, Table]:
 
 
 def set_tables(rows: Rows) -> dict[str, Table]:
-    makers = {"headline": headline_table, "seeds": seed_table, "memory": memory_table}
-    makers |= {"moves": move_table, "seen": seen_table, "reach": reach_table, "blind": blind_table}
-    return {name: make(rows) for name, make in makers.items()}
+    return {
+        "headline": headline_table(rows),
+        "seeds": seed_table(rows),
+        "memory": memory_table(rows),
+        "moves": move_table(rows),
+        "seen": seen_table(rows),
+        "reach": reach_table(rows),
+        "blind": blind_table(rows),
+    }
 
 
 def sets_of(audit: Result, *, own_band: bool) -> dict[str, Rows]:

@@ -21,10 +21,8 @@ from raycascade.studies.occlusion.tracker.motion import (
 
 class Tracker:
     def __init__(self, model: Arrays) -> None:
-        self.detector, self.laws = (
-            Detector.from_arrays(model),
-            as_compiled(model["laws"], np.float64),
-        )
+        self.detector = Detector.from_arrays(model)
+        self.laws = as_compiled(model["laws"], np.float64)
         self.states = model["states"]
         """From the beginnings of training episodes: what the ball may be doing, if it is unseen."""
 
@@ -40,15 +38,24 @@ class Tracker:
     ) -> FloatArray:
         """A ball with no known velocity is drawn from those that showed as this one does."""
         beliefs = np.zeros((len(frames), BELIEF_SIZE))
-        shows = self.take_in(frames, beliefs)[:, -1, SHOWING] > 0
-        starts, unknown = beliefs[:, : len(STATE)].copy(), beliefs[:, SIGHTINGS] < 2
-        table = self.detector.showing()
-        hidden = table[(self.states[:, Y] * len(table)).astype(np.int64)] == 0
-        drawn = rng.choice(self.states[hidden] if hidden.any() else self.states, len(frames))
-        starts[unknown & ~shows, :PADDLE] = drawn[unknown & ~shows, :PADDLE]
-        starts[unknown & shows, VX : VY + 1] = drawn[unknown & shows, VX : VY + 1]
+        sightings = self.take_in(frames, beliefs)
+        starts = beliefs[:, : len(STATE)].copy()
+        drawn = rng.choice(self._hidden_states(), len(frames))
+        is_unknown = beliefs[:, SIGHTINGS] < 2
+        shows = sightings[:, -1, SHOWING] > 0
+        needs_ball = is_unknown & ~shows
+        needs_velocity = is_unknown & shows
+        starts[needs_ball, :PADDLE] = drawn[needs_ball, :PADDLE]
+        starts[needs_velocity, VX : VY + 1] = drawn[needs_velocity, VX : VY + 1]
         later = actions[:, frames.shape[1] - 1 :].astype(np.int64)
         return motion.imagine(self.laws, starts, later)[..., [X, Y, PADDLE]]
+
+    def _hidden_states(self) -> FloatArray:
+        """Those of `states` in which no ball would show, or all if there are none."""
+        showing = self.detector.showing()
+        heights = (self.states[:, Y] * len(showing)).astype(np.int64)
+        is_hidden = showing[heights] == 0
+        return self.states[is_hidden] if is_hidden.any() else self.states
 
     def pictures(self, codes: FloatArray) -> Images:
         return self.detector.pictures(codes)

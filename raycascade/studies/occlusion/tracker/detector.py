@@ -38,7 +38,8 @@ class Detector:
     def locate(self, frames: Images) -> FloatArray:
         """(n, size, size, 3) -> (n, 4) sightings."""
         rows, across = _rows(frames, self.background, self._unmixing)
-        areas, (heights, expected) = rows.sum(axis=2), self._expected_rows
+        areas = rows.sum(axis=2)
+        heights, expected = self._expected_rows
         sightings = np.zeros((len(frames), len(SIGHTING)))
         sightings[:, [SEEN_X, SEEN_PADDLE]] = across / np.maximum(areas, 1e-9)
         seen = areas[:, BALL] >= _LEAST_AREA
@@ -53,9 +54,8 @@ class Detector:
 
     def pictures(self, places: FloatArray) -> Images:
         """(n, 3): the ball's x and y, and the paddle's x."""
-        centres = np.column_stack([places, np.full(len(places), self.paddle_y[0])]).reshape(
-            -1, 2, 2
-        )
+        paddle_ys = np.full(len(places), self.paddle_y[0])
+        centres = np.column_stack([places, paddle_ys]).reshape(-1, 2, 2)
         frames = np.repeat(self.background[None], len(places), axis=0)
         _paint(frames, centres, self.colours, self.clearness, self.shapes)
         return frames
@@ -71,7 +71,8 @@ class Detector:
     @cached_property
     def _expected_rows(self) -> tuple[FloatArray, FloatArray]:
         """Heights, and how much ball each row shows at each. So a sliver gives the centre."""
-        size, heights = len(self.clearness), (np.arange(_HEIGHTS) + 0.5) / _HEIGHTS
+        size = len(self.clearness)
+        heights = (np.arange(_HEIGHTS) + 0.5) / _HEIGHTS
         offsets = np.arange(size) + 0.5 - (1 - heights[:, None]) * size
         steps = (np.arange(2 * _REACH * _FINE) + 0.5) / _FINE - _REACH
         widths = self.shapes[BALL].sum(axis=1) / _FINE
@@ -85,7 +86,8 @@ def learn_detector(frames: Images, actions: IntArray, rng: np.random.Generator) 
     background = np.median(sample, axis=0).astype(np.uint8)
     colours = _colours(sample.astype(np.int16) - background)
     rows, across = _rows(flat, background, np.linalg.pinv(colours))
-    areas, size = np.maximum(rows.sum(axis=2), 1e-9), len(background)
+    areas = np.maximum(rows.sum(axis=2), 1e-9)
+    size = len(background)
     down = rows @ (np.arange(size) + 0.5) / size
     centres = np.stack([across / areas, 1 - down / areas], axis=-1)
 
@@ -95,15 +97,15 @@ def learn_detector(frames: Images, actions: IntArray, rng: np.random.Generator) 
     order = np.argsort(explained / moves.var(axis=(0, 1)))
     colours, areas, centres = colours[order], areas[:, order], centres[:, order]
 
-    unmixing, shapes = np.linalg.pinv(colours), []
+    unmixing = np.linalg.pinv(colours)
+    shapes = []
     for which in (BALL, PADDLE):
         whole = np.flatnonzero(areas[:, which] > 0.98 * np.quantile(areas[:, which], 0.98))
         chosen = rng.permutation(whole)[:_SHAPE_SAMPLE]
         shapes.append(_shape(flat, chosen, centres[:, which], background, unmixing[:, which]))
     paddle_y = np.median(centres[:, PADDLE, 1], keepdims=True)
-    return Detector(
-        background, colours, _clearness(flat, background, unmixing), np.array(shapes), paddle_y
-    )
+    clearness = _clearness(flat, background, unmixing)
+    return Detector(background, colours, clearness, np.array(shapes), paddle_y)
 
 
 def _colours(changes: IntArray) -> FloatArray:
@@ -131,7 +133,8 @@ def _opacity(
 
 @njit(cache=True, inline="always")
 def _differs(a: Images, b: Images) -> bool:
-    ours, theirs, bits = a.reshape(-1), b.reshape(-1), np.uint8(0)
+    ours, theirs = a.reshape(-1), b.reshape(-1)
+    bits = np.uint8(0)
     for index in range(len(ours)):
         bits |= ours[index] ^ theirs[index]
     return bool(bits)
@@ -143,7 +146,8 @@ def _rows(
 ) -> tuple[FloatArray, FloatArray]:
     """Each object's area in each row, (n, 2, size), and its area-weighted sum of x, (n, 2)."""
     size = len(background)
-    rows, across = np.zeros((len(frames), 2, size)), np.zeros((len(frames), 2))
+    rows = np.zeros((len(frames), 2, size))
+    across = np.zeros((len(frames), 2))
     for index in range(len(frames)):
         for row in range(size):
             if not _differs(frames[index, row], background[row]):
@@ -160,7 +164,8 @@ def _rows(
 @njit(cache=True, nogil=True)
 def _clearness(frames: Images, background: Images, unmixing: FloatArray) -> FloatArray:
     """The greatest opacity that each row has ever shown."""
-    most, weights = np.zeros(len(background)), unmixing.sum(axis=1)
+    most = np.zeros(len(background))
+    weights = unmixing.sum(axis=1)
     for index in range(len(frames)):
         frame = frames[index]
         for row in range(len(most)):
@@ -213,7 +218,9 @@ def _paint(
             for row in _near(down, size):
                 for column in _near(x, size):
                     opacity = shapes[which, _cell(row, down, size), _cell(column, x, size)]
-                    for channel in range(3 if opacity else 0):
+                    if not opacity:
+                        continue
+                    for channel in range(3):
                         value = frames[index, row, column, channel]
                         value += opacity * clearness[row] * colours[which, channel]
                         frames[index, row, column, channel] = min(max(round(value), 0), 255)
@@ -222,14 +229,17 @@ def _paint(
 @njit(cache=True, nogil=True)
 def _best_match(rows: FloatArray, expected: FloatArray) -> IntArray:
     """The nearest of the expected, among those within reach of the fullest row."""
-    best, size = np.zeros(len(rows), np.int64), rows.shape[1]
+    best = np.zeros(len(rows), np.int64)
+    size = rows.shape[1]
     per_row = len(expected) // size
     for index in range(len(rows)):
-        seen, least = rows[index], np.inf
+        seen = rows[index]
+        least = np.inf
         fullest = seen.argmax()
         near = max(fullest - 2 * _REACH, 0), min(fullest + 2 * _REACH, size)
-        lowest, stride = (size - fullest - _REACH) * per_row, 8
+        lowest = (size - fullest - _REACH) * per_row
         highest = lowest + 2 * _REACH * per_row
+        stride = 8
         for _ in range(2):  # Coarsely, and then around the best.
             for height in range(max(lowest, 0), min(highest, len(expected)), stride):
                 error = 0.0
@@ -237,5 +247,6 @@ def _best_match(rows: FloatArray, expected: FloatArray) -> IntArray:
                     error += (seen[row] - expected[height, row]) ** 2
                 if error < least:
                     best[index], least = height, error
-            lowest, highest, stride = best[index] - stride, best[index] + stride, 1
+            lowest, highest = best[index] - stride, best[index] + stride
+            stride = 1
     return best

@@ -36,7 +36,8 @@ def fly(laws: FloatArray, state: FloatArray, paddle: float) -> None:
     if y < laws[HEIGHT] <= state[Y] and abs(x - paddle) < laws[REACH]:
         vx += laws[SPIN] * (paddle - state[PADDLE])
         scale = laws[SPEED] / math.hypot(vx, vy)
-        y, vx, vy = 2 * laws[HEIGHT] - y, vx * scale, -vy * scale
+        y = 2 * laws[HEIGHT] - y
+        vx, vy = vx * scale, -vy * scale
     state[Y], state[VY] = mirrored(y, vy, laws[FLOOR], laws[TOP])
     state[X], state[VX], state[PADDLE] = x, vx, paddle
 
@@ -56,15 +57,18 @@ def update(laws: FloatArray, belief: FloatArray, sighting: FloatArray) -> None:
     if sighting[SHOWING] > 0:
         dx, dy = sighting[SEEN_X] - belief[X], sighting[SEEN_Y] - belief[Y]
         noise = _NOISE / math.sqrt(sighting[SHOWING])
-        if (
-            belief[SIGHTINGS] == 0
-            or dx * dx + dy * dy > _SURPRISE * (place + noise) * laws[SPEED] ** 2
-        ):
+        is_surprise = dx * dx + dy * dy > _SURPRISE * (place + noise) * laws[SPEED] ** 2
+        if belief[SIGHTINGS] == 0 or is_surprise:
             place, cross, speed = 1e6, 0.0, 1.0
-        gain, speed_gain = place / (place + noise), cross / (place + noise)
-        belief[X], belief[VX] = belief[X] + gain * dx, belief[VX] + speed_gain * dx
-        belief[Y], belief[VY] = belief[Y] + gain * dy, belief[VY] + speed_gain * dy
-        place, cross, speed = place * (1 - gain), cross * (1 - gain), speed - speed_gain * cross
+        gain = place / (place + noise)
+        speed_gain = cross / (place + noise)
+        belief[X] += gain * dx
+        belief[Y] += gain * dy
+        belief[VX] += speed_gain * dx
+        belief[VY] += speed_gain * dy
+        speed -= speed_gain * cross
+        place *= 1 - gain
+        cross *= 1 - gain
         belief[SIGHTINGS] += 1
     elif belief[VX] != 0 or belief[VY] != 0:
         size = math.hypot(belief[VX], belief[VY])
@@ -82,7 +86,8 @@ def describe(laws: FloatArray, belief: FloatArray, features: FloatArray) -> None
     elif belief[SIGHTINGS] > 0:
         features[1] = belief[X] - belief[PADDLE]
     else:
-        features[2], features[3] = (laws[LEFT] + laws[RIGHT]) / 2 - belief[PADDLE], laws[SPEED]
+        features[2] = (laws[LEFT] + laws[RIGHT]) / 2 - belief[PADDLE]
+        features[3] = laws[SPEED]
     for index in range(FEATURES):
         features[index] /= laws[SPEED]
 

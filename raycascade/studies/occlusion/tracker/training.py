@@ -74,7 +74,8 @@ def fit_tracker(frames: Images, actions: IntArray, seed: int) -> Arrays:
     def fitness(candidates: FloatArray, _: int) -> FloatArray:
         return -np.array([_error(with_catch(c), tracked, sightings, sources) for c in candidates])
 
-    *_, (best, _) = evolve(fitness, len(CATCH), 24, 1.0, 40, seed)
+    generations = evolve(fitness, len(CATCH), population=24, sigma=1.0, generations=40, seed=seed)
+    best, _ = list(generations)[-1]
     laws = with_catch(best)
     return asdict(detector) | {"laws": laws, "states": _beginnings(laws, sightings)}
 
@@ -108,9 +109,10 @@ def _measured_laws(sightings: FloatArray, actions: IntArray) -> FloatArray:
             "The band hides the floor or the ceiling, so no tracker can learn it."
         )
     paddle = sightings[..., SEEN_PADDLE]
-    ends = [end for each in (xs, ys, paddle) for end in np.quantile(each, [2e-4, 1 - 2e-4])]
+    walls = np.concatenate([np.quantile(each, [2e-4, 1 - 2e-4]) for each in (xs, ys, paddle)])
     moves = [np.median(np.diff(paddle)[actions == each]) for each in range(actions.max() + 1)]
-    return np.array([np.median(np.hypot(*steps.T)), *ends, *np.zeros(len(CATCH)), *moves])
+    speed = np.median(np.hypot(*steps.T))
+    return np.array([speed, *walls, *np.zeros(len(CATCH)), *moves])
 
 
 @njit(cache=True, nogil=True)
@@ -131,8 +133,10 @@ def _error(
 
 def train_controller(model: Arrays, recipe: TrackerRecipe, seed: int) -> Arrays:
     """It never plays a real episode, so its `best` is its `last`, and it has no `checks`."""
-    tracker, rng = Tracker(model), np.random.default_rng(seed)
-    shape, showing = (len(tracker.laws) - MOVES, FEATURES + 1), tracker.detector.showing()
+    tracker = Tracker(model)
+    rng = np.random.default_rng(seed)
+    shape = len(tracker.laws) - MOVES, FEATURES + 1
+    showing = tracker.detector.showing()
 
     def fitness(candidates: FloatArray, _: int) -> FloatArray:
         starts = rng.choice(tracker.states, recipe.starts)
@@ -140,8 +144,9 @@ def train_controller(model: Arrays, recipe: TrackerRecipe, seed: int) -> Arrays:
         each = candidates.reshape(-1, *shape)
         return np.array([_closeness(tracker.laws, showing, starts, weights) for weights in each])
 
-    sizes = math.prod(shape), recipe.population, recipe.sigma, recipe.generations
-    means, values = zip(*evolve(fitness, *sizes, seed), strict=True)
+    size = math.prod(shape)
+    evolution = evolve(fitness, size, recipe.population, recipe.sigma, recipe.generations, seed)
+    means, values = zip(*evolution, strict=True)
     last = means[-1].reshape(shape)
     return {"best": last, "last": last, "fitness": np.array(values), "checks": np.zeros((0, 2))}
 
@@ -154,14 +159,14 @@ def _closeness(
     total, landings = 0.0, 0
     sighting, features = np.zeros(len(SIGHTING)), np.zeros(FEATURES)
     for start in starts:
-        state, belief = start.copy(), np.zeros(BELIEF_SIZE)
+        state = start.copy()
+        belief = np.zeros(BELIEF_SIZE)
         for _ in range(_DREAM_STEPS):
-            sighting[SHOWING] = showing[min(max(int(state[Y] * len(showing)), 0), len(showing) - 1)]
-            sighting[SEEN_X], sighting[SEEN_Y], sighting[SEEN_PADDLE] = (
-                state[X],
-                state[Y],
-                state[PADDLE],
-            )
+            height = min(max(int(state[Y] * len(showing)), 0), len(showing) - 1)
+            sighting[SHOWING] = showing[height]
+            sighting[SEEN_X] = state[X]
+            sighting[SEEN_Y] = state[Y]
+            sighting[SEEN_PADDLE] = state[PADDLE]
             motion.update(laws, belief, sighting)
             motion.describe(laws, belief, features)
             action, best = 0, -np.inf
