@@ -1,7 +1,6 @@
 """Ways to choose without a world model. Each gives a loss per (state, task, candidate)."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 
@@ -61,15 +60,9 @@ class ActionsOnly:
     def __init__(self, world: World, tasks: Tasks, rows: Arrays, episodes: Episodes) -> None:
         self._world, self._tasks, self._episodes = world, tasks, episodes
         inputs = self._inputs(rows)
-        self._centre, self._scale = standardisation(inputs.reshape(-1, size := inputs.shape[-1]))
-        rng = np.random.default_rng(0)
-        draw = partial(rng.normal, 0, size**-0.5, (size, FEATURES))
-        linear = np.eye(size) if size <= FEATURES else draw()
-        self._weight = np.hstack([draw(), linear, np.zeros((size, 1))], dtype=np.float32)
-        # A large constant escapes the penalty, as an intercept should.
-        self._bias = np.r_[rng.normal(size=FEATURES), np.zeros(min(size, FEATURES)), 100].astype(
-            np.float32
-        )
+        size = inputs.shape[-1]
+        self._centre, self._scale = standardisation(inputs.reshape(-1, size))
+        self._weight, self._bias = _random_layer(size)
 
         losses = rows["losses"]
         targets = [(losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)]
@@ -105,6 +98,20 @@ class ActionsOnly:
         features += self._bias
         np.maximum(0, features[..., :FEATURES], out=features[..., :FEATURES])
         return features
+
+
+def _random_layer(size: int) -> tuple[FloatArray, FloatArray]:
+    """The weight and bias of the ReLU features, then of linear ones, then of a constant."""
+    rng = np.random.default_rng(0)
+
+    def projection() -> FloatArray:
+        return rng.normal(0, size**-0.5, (size, FEATURES))
+
+    linear = np.eye(size) if size <= FEATURES else projection()
+    weight = np.hstack([projection(), linear, np.zeros((size, 1))], dtype=np.float32)
+    # A large constant escapes the penalty, as an intercept should.
+    bias = np.r_[rng.normal(size=FEATURES), np.zeros(linear.shape[1]), 100]
+    return weight, bias.astype(np.float32)
 
 
 def _cross_fits(features: FloatArray, targets: list[FloatArray], folds: IntArray) -> FloatArray:

@@ -81,14 +81,15 @@ def require_sound(
     """Everything that can be refused before any work."""
     if not 1 <= len(models) <= MAX_MODELS:
         raise RaycascadeError(f"Give from 1 to {MAX_MODELS} models, not {len(models)}.")
-    ((label, count),) = Counter(model.label for model in models).most_common(1)
+    label, count = Counter(model.label for model in models).most_common(1)[0]
     if count > 1:
         raise RaycascadeError(
             f"{count} models have the label '{label}'. Give each one: LABEL=SPEC."
         )
     if bank.manifest.states < 2:
         raise RaycascadeError(f"{bank.folder} has one state, and an interval needs more.")
-    if plan.draws < (least := fewest_draws(plan.level, 1)):
+    least = fewest_draws(plan.level, 1)
+    if plan.draws < least:
         raise RaycascadeError(f"A level of {plan.level} needs {least:,} draws or more.")
     Episodes.of(bank).require_several(bank.folder)
     for training in trained_on:
@@ -109,7 +110,9 @@ def evaluate_models(
     for warning in warnings:
         say(warning)
     # First whatever is quick to fail: files, and the tasks' own code.
-    stored = {m.label: m.read(bank, tasks) for m in models if not isinstance(m, ModelSpec)}
+    stored = {
+        model.label: model.read(bank, tasks) for model in models if not isinstance(model, ModelSpec)
+    }
     require_right_units(bank, stored.values())
     episodes = Episodes.of(bank)
     baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS), episodes)

@@ -16,7 +16,8 @@ def exact_copies(ours: FloatArray, theirs: FloatArray) -> IntArray:
     size = min(ours.shape[1], theirs.shape[1])
     ours, theirs = ours[:, :size], theirs[:, :size]
     rounded = theirs.astype(np.float32) + 0  # Without negative zeros.
-    is_telling = _is_off_the_grid(theirs) & np.stack(list(map(_is_alone, rounded.T)), axis=1)
+    is_alone = np.stack([_is_alone(column) for column in rounded.T], axis=1)
+    is_telling = _is_off_the_grid(theirs) & is_alone
     rows_of = {rounded[row].tobytes(): row for row in np.flatnonzero(is_telling.any(axis=1))}
 
     def is_copy(state: FloatArray) -> bool:

@@ -29,16 +29,18 @@ class PredictionFile(StoredModel):
     def of(cls, text: str, settings: dict[str, Any]) -> "PredictionFile | None":
         """None, if `text` names code and not an .npz file or a folder of them."""
         place, fields = model_fields(text)
-        is_file, is_uri = place.lower().endswith(".npz"), "://" in place
-        if not (is_file or is_uri or (":" not in place and Path(place).expanduser().is_dir())):
+        if not _names_predictions(place):
             return None
         name = locate(place).resolve().name.removesuffix(".npz")
         return cls.parse({"label": name, "place": place} | fields | settings, place)
 
     def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs:
-        place, manifest = locate(self.place), bank.manifest
-        single = self.place.lower().endswith(".npz")
-        files = [place] if single else [f for f in children(place) if _is_npz(f.name)]
+        manifest = bank.manifest
+        place = locate(self.place)
+        if self.place.lower().endswith(".npz"):
+            files = [place]
+        else:
+            files = [file for file in children(place) if _is_npz(file.name)]
         if not files or not files[0].is_file():
             raise RaycascadeError(f"There is no .npz file at {place}.")
         parts, latencies = [], []
@@ -62,6 +64,12 @@ class PredictionFile(StoredModel):
         return ModelOutputs(self.label, self.method, outputs, facts)
 
 
+def _names_predictions(place: str) -> bool:
+    if place.lower().endswith(".npz") or "://" in place:
+        return True
+    return ":" not in place and Path(place).expanduser().is_dir()
+
+
 def _is_npz(name: str) -> bool:
     return name.lower().endswith(".npz") and not name.startswith(".")
 
@@ -80,44 +88,53 @@ def _checked(file: Location, arrays: Arrays, manifest: Manifest, tasks: Tasks) -
             f"{file} needs the queries' 'digest' and 'seed', and either 'consequences' or 'costs'. "
             f"It has: {printable(', '.join(arrays)) or 'nothing':.300}."
         )
-    queries, of_tasks = queries_digest(manifest, tasks).split("-")
-    try:
-        carried = {text.partition("-") for text in arrays["digest"].astype(str).ravel().tolist()}
-    except (TypeError, ValueError):
-        raise RaycascadeError(f"{file}: 'digest' must be the queries' own text.") from None
-    if {each[0] for each in carried} != {queries}:
-        raise RaycascadeError(
-            f"{file} answers other starts, candidates or goals: its digest is not this bank's."
-        )
+    has_same_tasks = _check_digest(file, arrays, queries_digest(manifest, tasks))
     seeds = arrays["seed"]
     if seeds.ndim != 1 or seeds.dtype.kind not in "iu":
         raise RaycascadeError(f"{file}: 'seed' must be the queries' own int64 array.")
+    world = manifest.world
     checked = {"seed": seeds.astype(np.int64)}
     for kind in [*kinds, *arrays.keys() & {TRUE_FUTURES}]:
-        values, world = arrays[kind], manifest.world
+        values = arrays[kind]
         axes, shape = output_shape(kind, world, tasks, len(seeds), world.candidate_count)
         if kind != CONSEQUENCES and values.shape == (shape[0], shape[2]):
             values = np.broadcast_to(values[:, None], shape)  # One cost, for every task.
-        elif kind != CONSEQUENCES and {each[2] for each in carried} != {of_tasks}:
+        elif kind != CONSEQUENCES and not has_same_tasks:
             raise RaycascadeError(f"{file} has costs for other tasks. Give the export's --tasks.")
         if values.shape != shape or values.dtype.kind not in "iuf":
             raise RaycascadeError(
                 f"{file}: '{kind}' should be numbers of shape {axes} = {shape}, not {values.dtype} "
                 f"of shape {values.shape}."
             )
-        if not (finite := np.isfinite(values).all(axis=(1, 2))).all():
+        finite = np.isfinite(values).all(axis=(1, 2))
+        if not finite.all():
             raise RaycascadeError(f"{file} has NaN or infinity for seed {seeds[~finite][0]}.")
         checked[kind] = values.astype(np.float64)
     return checked
 
 
+def _check_digest(file: Location, arrays: Arrays, expected: str) -> bool:
+    """Refuses answers to other queries. Returns whether the tasks are the same too."""
+    of_queries, of_tasks = expected.split("-")
+    try:
+        carried = {text.partition("-") for text in arrays["digest"].astype(str).ravel().tolist()}
+    except (TypeError, ValueError):
+        raise RaycascadeError(f"{file}: 'digest' must be the queries' own text.") from None
+    if {queries for queries, _, _ in carried} != {of_queries}:
+        raise RaycascadeError(
+            f"{file} answers other starts, candidates or goals: its digest is not this bank's."
+        )
+    return {tasks for _, _, tasks in carried} == {of_tasks}
+
+
 def _in_bank_order(place: Location, rows: Arrays, manifest: Manifest) -> Arrays:
     seeds, counts = np.unique(rows["seed"], return_counts=True)
-    for problem, culprits in {
+    problems = {
         "are not in the bank": np.setdiff1d(seeds, manifest.seeds()),
         "are there twice": seeds[counts > 1],
         "are missing": np.setdiff1d(manifest.seeds(), seeds),
-    }.items():
+    }
+    for problem, culprits in problems.items():
         if len(culprits):
             raise RaycascadeError(
                 f"{place}: {len(culprits):,} seeds {problem}, first {culprits[0]}."

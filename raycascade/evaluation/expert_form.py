@@ -29,10 +29,12 @@ def expert_warnings(bank: Bank) -> list[str]:
     if not world.has_expert:
         return []
     rows = _trial_rows(bank)
-    actions, last = _expert_first(rows), rows.get("last_action")
+    actions = _expert_first(rows)
+    last = rows.get("last_action")
     if "agent" in rows:  # Targets count as moves.
         actions = actions - rows["agent"][:, None, None]
-        last = None if last is None else last - rows["agent"]
+        if last is not None:
+            last = last - rows["agent"]
     found = giveaway(actions, last)
     if found is None:
         return []
@@ -51,7 +53,9 @@ def _trial_rows(bank: Bank) -> Arrays:
     count = min(TRIAL_ROWS, max(20, TRIAL_VALUES // world.action_values))
     seeds = manifest.first_seed + np.linspace(0, manifest.states - 1, count).astype(np.int64)
     origin = list(world.traits.actions.origin)
-    columns = ["seed", "actions", "expert_actions", "history", *(["state"] if origin else [])]
+    columns = ["seed", "actions", "expert_actions", "history"]
+    if origin:
+        columns.append("state")
     rows = concatenate(take(each, np.isin(each["seed"], seeds)) for each in bank.shards(columns))
     if origin:
         rows["agent"] = rows["state"][:, origin]

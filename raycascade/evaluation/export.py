@@ -39,7 +39,8 @@ class Content(Record):
 
     def arrays(self, world: World, rows: Arrays) -> Arrays:
         observations = Observations(world, rows)
-        query, every = Query(observations), self.every or world.candidate_length
+        query = Query(observations)
+        every = self.every or world.candidate_length
         arrays: Arrays = {
             name: rows[name] for name in ("seed", "actions", "features") if name in rows
         }
@@ -55,7 +56,8 @@ class Content(Record):
             moments = [query.past(every * back) for back in range(self.past, 0, -1)]
             arrays |= self._stacked("past_", world, moments, 1)
         if world.goals:
-            arrays |= {f"goal_{name}": a for name, a in self._of(world, query.goal).items()}
+            goal = self._of(world, query.goal)
+            arrays |= {f"goal_{name}": array for name, array in goal.items()}
         if self.outcomes:
             if world.candidate_length % every:
                 raise RaycascadeError(f"{every} does not divide {world.candidate_length} actions.")
@@ -66,7 +68,8 @@ class Content(Record):
         return arrays
 
     def _of(self, world: World, moment: Moment) -> Arrays:
-        traits, arrays = world.traits, Arrays()
+        traits = world.traits
+        arrays: Arrays = {}
         if self.size and traits.renders:
             arrays["frames"] = moment.frames(self.size, self.filter)
         if traits.has_agent:
@@ -90,64 +93,96 @@ def export_bank(
     cluster: Cluster, bank: Bank, out: Location, content: Content, tasks: Tasks
 ) -> None:
     """To one .npz file, or to a folder of them, which is resumed if it is there."""
-    manifest, world = bank.manifest, bank.manifest.world
-    example = content.arrays(world, bank.head(1))
-    state_bytes = sum(array.nbytes for array in example.values())
-    frames = sum(a[..., 0, 0, 0].size for n, a in example.items() if n.endswith("frames"))
-    size = max(1, PART_BYTES // state_bytes)
-    constants = {
-        "digest": np.array(queries_digest(manifest, tasks)),
-        "convention": np.array(world.traits.actions.convention),
-        "task_names": np.array(tasks.names),
-    }
+    exporter = _Exporter(cluster, bank, content, tasks)
+    if out.name.lower().endswith(".npz"):
+        exporter.write_file(out)
+    else:
+        exporter.write_folder(out)
 
-    def make(label: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Arrays]]:
+
+class _Exporter:
+    """Makes an export in parts of about PART_BYTES, each named after its first row."""
+
+    def __init__(self, cluster: Cluster, bank: Bank, content: Content, tasks: Tasks) -> None:
+        self._cluster, self._bank, self._content, self._tasks = cluster, bank, content, tasks
+        manifest = bank.manifest
+        example = content.arrays(manifest.world, bank.head(1))
+        state_bytes = sum(array.nbytes for array in example.values())
+        state_frames = sum(
+            array[..., 0, 0, 0].size for name, array in example.items() if name.endswith("frames")
+        )
+        self._total_bytes = state_bytes * manifest.states
+        self._part_states = max(1, PART_BYTES // state_bytes)
+        self._needs_ray = state_frames * manifest.states > FRAMES_WITHOUT_RAY
+        self._queries = queries_digest(manifest, tasks)
+        self._constants = {
+            "digest": np.array(self._queries),
+            "convention": np.array(manifest.world.traits.actions.convention),
+            "task_names": np.array(tasks.names),
+        }
+
+    def write_file(self, out: Location) -> None:
+        if out.is_file():
+            raise RaycascadeError(f"{out} exists. Remove it, or choose another name.")
+        if self._total_bytes > MAX_FILE_BYTES:
+            raise RaycascadeError(
+                f"That is {self._total_bytes / 1e9:.1f} GB, too much for one file: give a folder."
+            )
+        parts = {
+            name: {key: array.copy() for key, array in arrays.items()}
+            for name, arrays in self._parts("Export", lambda _: True)
+        }
+        write_npz(out, concatenate(parts.pop(name) for name in sorted(parts)) | self._constants)
+
+    def write_folder(self, out: Location) -> None:
+        manifest = self._bank.manifest
+        queries = digest(self._queries, self._bank.content_digest, manifest.shard_size)
+        record = Export(queries=queries, content=self._content).signed()
+        marker = out / EXPORT_NAME
+        can_write = is_vacant(out) or (marker.is_file() and Export.load(marker) == record)
+        if not can_write:
+            raise RaycascadeError(f"{out} holds other files than this export. Choose a new folder.")
+
+        def write(part: tuple[str, Arrays]) -> None:
+            name, arrays = part
+            write_npz(out / name, arrays | self._constants)
+
+        with locked(out):
+            record.save(marker)
+            kept = {path.name for path in children(out) if path.name.endswith(".npz")}
+            # A user's simulator may draw otherwise by now, whether or not its code has changed.
+            if kept and manifest.world.simulator_code:
+                for name, arrays in self._parts(
+                    "Comparing stored files", lambda name: name in kept
+                ):
+                    _require_same(out / name, arrays)
+            for _ in overlapped(write, self._parts("Export", lambda name: name not in kept)):
+                pass
+
+    def _parts(self, label: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Arrays]]:
+        manifest = self._bank.manifest
+
         def jobs() -> Iterator[tuple[str, partial[Arrays]]]:
-            for index, rows in enumerate(bank.shards()):
-                for start in range(0, len(rows["seed"]), size):
-                    name = f"{index * manifest.shard_size + start:09d}.npz"
-                    piece = take(rows, slice(start, start + size))
-                    if is_wanted(name):
-                        yield name, partial(_part, content, world, tasks, piece)
-                    else:
-                        advance(len(piece["seed"]))
+            for name, rows in self._rows_by_part():
+                if is_wanted(name):
+                    yield name, partial(_part, self._content, manifest.world, self._tasks, rows)
+                else:
+                    advance(len(rows["seed"]))
 
         with track(label, manifest.states, "states") as advance:
-            small = frames * manifest.states <= FRAMES_WITHOUT_RAY
-            results = ((n, job()) for n, job in jobs()) if small else run_tasks(cluster, jobs())
+            if self._needs_ray:
+                results = run_tasks(self._cluster, jobs())
+            else:
+                results = ((name, job()) for name, job in jobs())
             for name, arrays in results:
                 advance(len(arrays["seed"]))
                 yield name, arrays
 
-    if out.name.lower().endswith(".npz"):
-        if out.is_file():
-            raise RaycascadeError(f"{out} exists. Remove it, or choose another name.")
-        if (total := state_bytes * manifest.states) > MAX_FILE_BYTES:
-            raise RaycascadeError(
-                f"That is {total / 1e9:.1f} GB, too much for one file: give a folder."
-            )
-        made = make("Export", lambda _: True)
-        parts = {name: {k: a.copy() for k, a in arrays.items()} for name, arrays in made}
-        write_npz(out, concatenate(parts.pop(name) for name in sorted(parts)) | constants)
-        return
-    record = Export(
-        queries=digest(constants["digest"].item(), bank.content_digest, manifest.shard_size),
-        content=content,
-    ).signed()
-    if not is_vacant(out) and not (
-        (out / EXPORT_NAME).is_file() and Export.load(out / EXPORT_NAME) == record
-    ):
-        raise RaycascadeError(f"{out} holds other files than this export. Choose a new folder.")
-    with locked(out):
-        record.save(out / EXPORT_NAME)
-        kept = {path.name for path in children(out) if path.name.endswith(".npz")}
-        # A user's simulator may draw otherwise by now, whether or not its code has changed.
-        if kept and world.simulator_code:
-            for name, arrays in make("Comparing stored files", lambda name: name in kept):
-                _require_same(out / name, arrays)
-        made = make("Export", lambda name: name not in kept)
-        for _ in overlapped(lambda part: write_npz(out / part[0], part[1] | constants), made):
-            pass
+    def _rows_by_part(self) -> Iterator[tuple[str, Arrays]]:
+        for index, rows in enumerate(self._bank.shards()):
+            for start in range(0, len(rows["seed"]), self._part_states):
+                first_row = index * self._bank.manifest.shard_size + start
+                yield f"{first_row:09d}.npz", take(rows, slice(start, start + self._part_states))
 
 
 def _require_same(file: Location, arrays: Arrays) -> None:

@@ -65,7 +65,8 @@ class Measure:
         return self._described(over_states, level) | found | {"verdict": verdict}
 
     def _described(self, over_states: Interval, level: float) -> dict[str, Any]:
-        if (replicates := self.replicates) is None:
+        replicates = self.replicates
+        if replicates is None:
             return {"estimate": over_states.estimate, **ends(over_states)}
         crossed = self.statistic.crossed(over_states, replicates, level)
         return {"estimate": over_states.estimate, **ends(crossed)}
@@ -74,7 +75,8 @@ class Measure:
 def summarise(
     states: PerState, models: Sequence[ModelOutputs], draws: int, level: float, seed: int
 ) -> dict[str, Any]:
-    rows, methods = _resampled(states, draws, seed), _checkpoints_by_method(models)
+    rows = _resampled(states, draws, seed)
+    methods = _checkpoints_by_method(models)
     for method, labels in methods.items():
         columns = zip(*(rows["models", label] for label in labels), strict=True)
         rows["methods", method] = [Measure.of_method(checkpoints) for checkpoints in columns]
@@ -87,15 +89,15 @@ def summarise(
 
     result: dict[str, Any] = {kind: {} for kind in ("models", "methods", TRUE_FUTURES, "baselines")}
     for (kind, label), own in rows.items():
-        entry = result[kind][label] = _levels(own, level) | {"groups": by_group(own)}
+        entry = _levels(own, level) | {"groups": by_group(own)}
+        result[kind][label] = entry
         for other, name in _rivals((kind, label), list(rows)):
             gaps = [ours - theirs for ours, theirs in zip(own, rows[other, name], strict=True)]
             # The best is picked after looking, so every pair could have been the one reported.
             family = comb(judged[kind], 2) if other == kind else judged[kind]
-            entry.setdefault("minus", {}).setdefault(other, {})[name] = {
-                **gaps[REGRET].judged(level, max(family, 1)),
-                "groups": by_group(gaps),
-            }
+            difference = gaps[REGRET].judged(level, max(family, 1)) | {"groups": by_group(gaps)}
+            minus = entry.setdefault("minus", {})
+            minus.setdefault(other, {})[name] = difference
     for model in models:
         result["models"][model.label] |= {"method": model.method, **model.facts}
     for method, labels in methods.items():
@@ -127,12 +129,14 @@ def _resampled(states: PerState, draws: int, seed: int) -> dict[Row, list[Measur
         total[:] = episodes.sums(column)
     totals[-1] = episodes.sizes
     resampler = Resampler(totals, [len(episodes)], seed)
-    drawn = np.vstack([resampler.estimates(), tracked(in_threads, "Resampling")(resampler, draws)])
+    fan_out = tracked(in_threads, "Resampling")
+    drawn = np.vstack([resampler.estimates(), fan_out(resampler, draws)])
     # In each, the first number is the estimate and the others are the draws.
     means = (drawn[:, :-1] / drawn[:, -1:]).T
     episode_means = np.divide(totals[:-1], episodes.sizes, out=totals[:-1])
 
-    design, regret_scale = Design.weighted(episodes.sizes), Scale(states.worst_regret, low=0)
+    design = Design.weighted(episodes.sizes)
+    regret_scale = Scale(states.worst_regret, low=0)
     width = FIRST_GROUP + len(states.groups)
 
     def measure(index: int) -> Measure:
@@ -147,15 +151,24 @@ def _resampled(states: PerState, draws: int, seed: int) -> dict[Row, list[Measur
 
 
 def _levels(measures: Sequence[Measure], level: float) -> dict[str, Any]:
-    found = {"regret": measures[REGRET].interval(level), "top1": measures[TOP1].interval(level)}
-    intervals = {name: [each["low"], each["high"]] for name, each in found.items()}
-    return {name: each["estimate"] for name, each in found.items()} | {"intervals": intervals}
+    regret = measures[REGRET].interval(level)
+    top1 = measures[TOP1].interval(level)
+    return {
+        "regret": regret["estimate"],
+        "top1": top1["estimate"],
+        "intervals": {
+            "regret": [regret["low"], regret["high"]],
+            "top1": [top1["low"], top1["high"]],
+        },
+    }
 
 
 def _rivals(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
     """The baselines, the others of its kind, and a model's own row on true futures."""
     kind, label = row
-    for other, name in rows if kind in ("models", "methods") else ():
+    if kind not in ("models", "methods"):
+        return
+    for other, name in rows:
         is_own_futures = (kind, other, name) == ("models", TRUE_FUTURES, label)
         if other == "baselines" or is_own_futures or (other == kind and name != label):
             yield other, name

@@ -63,11 +63,12 @@ def measure(
         regrets = {row: regret(losses, true) for row, losses in predicted.items()}
         excess = true - true.min(axis=2, keepdims=True)
         ties = excess.max(axis=2) <= TIE
+        tied = [ties.all(axis=1), *(ties[:, member].all(axis=1) for member in members)]
         return {
             **{row: averaged(each, each <= TIE) for row, each in regrets.items()},
             ("baselines", "random"): averaged(excess.mean(axis=2), (excess <= TIE).mean(axis=2)),
             "worst": excess.max(axis=2).mean(axis=1),
-            "tied": np.stack([ties[:, m].all(axis=1) for m in [slice(None), *members]], axis=1),
+            "tied": np.stack(tied, axis=1),
         }
 
     values: dict[Any, Any] = concatenate(of_shard(*shard) for shard in enumerate(shards))

@@ -79,17 +79,20 @@ def near_copies(
     nulls = [index.nearness(each.places, each.episodes) for each in samples]
     if len(reference) < min(FEW_POINTS, len(queries) / 4):
         # So few points do not show how the world's states clump, but the queries do.
-        stand_in, sample = queries.sample(len(reference)), queries.sample(NULL_POINTS)
-        nulls.append(_Index(stand_in, grain.resolution).nearness(sample.places, sample.episodes))
+        stand_in = _Index(queries.sample(len(reference)), grain.resolution)
+        sample = queries.sample(NULL_POINTS)
+        nulls.append(stand_in.nearness(sample.places, sample.episodes))
     may_coincide = grain.has_shared_states or any(null.is_equal.any() for null in nulls)
-    ratios, *null_ratios = (_ratios(each, may_coincide) for each in [found, *nulls])
+    ratios = _ratios(found, may_coincide)
+    null_ratios = [_ratios(null, may_coincide) for null in nulls]
     if may_coincide:  # Then the next fresh point may be one that coincides.
         null_ratios = [np.r_[0, each] for each in null_ratios]
 
     for selection in selections:
         chosen = selection[kept]
-        sides = queries.episodes[chosen], reference.episodes[found.nearest[chosen]]
-        thresholds, matches = _matches(ratios[chosen], *sides)
+        ours = queries.episodes[chosen]
+        theirs = reference.episodes[found.nearest[chosen]]
+        thresholds, matches = _matches(ratios[chosen], ours, theirs)
         dim = reference.places.shape[1]
         chances = np.max([_chance(thresholds, null, dim) for null in null_ratios], axis=0)
         limit = _surprising(thresholds, matches, int(selection.sum()), chances)
@@ -175,7 +178,8 @@ def _chance(thresholds: FloatArray, null: FloatArray, dim: int) -> FloatArray:
     Among points that are spread over m dimensions, the share is the threshold to the power m. Such
     a curve, with a low estimate of m, goes through an upper bound at each of the null's ratios.
     """
-    null, ranks = np.sort(null), np.arange(1, len(null) + 1)
+    null = np.sort(null)
+    ranks = np.arange(1, len(null) + 1)
     upper = np.minimum(1, (ranks + 2 * np.sqrt(ranks) + 2) / len(null))
     estimate = np.log(0.5) / np.log(np.clip(np.median(null), 1e-9, 1 - 1e-9))
     caution = 0.9 / (1 + 2 / np.sqrt(len(null)))
@@ -185,10 +189,10 @@ def _chance(thresholds: FloatArray, null: FloatArray, dim: int) -> FloatArray:
     return (upper * shares**exponent).max(axis=1, initial=0)
 
 
-def _matches(ratios: FloatArray, *sides: IntArray) -> tuple[FloatArray, IntArray]:
+def _matches(ratios: FloatArray, ours: IntArray, theirs: IntArray) -> tuple[FloatArray, IntArray]:
     """Thresholds, and for each the number of episodes that match, on the side that has fewer."""
     order = ratios.argsort()[: np.count_nonzero(ratios <= LARGEST_RATIO)]
-    counts = np.min([_is_first(episodes[order]).cumsum() for episodes in sides], axis=0)
+    counts = np.minimum(_is_first(ours[order]).cumsum(), _is_first(theirs[order]).cumsum())
     if not len(order):
         return ratios[order], counts
     tried = np.unique(np.geomspace(1, len(order), THRESHOLDS).round().astype(np.int64)) - 1

@@ -18,13 +18,15 @@ from raycascade.sims.choices import FromFile
 def require_apart(bank: Bank, training: Bank) -> None:
     """A seed is one episode, whatever the candidates, the regime or the step at which it starts.
 
-    Snapshot that a file gives as states have no seed, so then the states are compared too.
+    Starts that a file gives as states have no seed, so then the states are compared too.
     """
     if _family(bank) != _family(training):
         return
-    rows, relation = _sharing_a_seed(bank, training), ""
+    rows = _sharing_a_seed(bank, training)
+    relation = ""
     if not len(rows) and (_is_placed(bank) or _is_placed(training)):
-        rows, relation = _copied(bank, training), ", as near copies or by their episodes"
+        rows = _copied(bank, training)
+        relation = ", as near copies or by their episodes"
     if len(rows):
         raise RaycascadeError(
             f"{len(rows):,} of the {bank.manifest.states:,} states in {bank.folder} are also in "
@@ -35,7 +37,8 @@ def require_apart(bank: Bank, training: Bank) -> None:
 
 def _family(bank: Bank) -> str | None:
     """A world whose seeds mean nothing in another. Any others may be one under two names."""
-    return name if (name := bank.manifest.world.name) in ("bullet", "occlusion") else None
+    name = bank.manifest.world.name
+    return name if name in ("bullet", "occlusion") else None
 
 
 def _is_from_file(bank: Bank) -> bool:
@@ -65,16 +68,16 @@ def _sharing_a_seed(bank: Bank, training: Bank) -> IntArray:
 def _copied(bank: Bank, training: Bank) -> IntArray:
     """Our rows that are near copies of the training bank's, or the other way round."""
     if not bank.manifest.world.traits.has_image_states:
-        states = (each.read(["state"])["state"] for each in (bank, training))
-        if len(rows := exact_copies(*states)):
+        rows = exact_copies(bank.read(["state"])["state"], training.read(["state"])["state"])
+        if len(rows):
             return rows
     space = StateSpace(bank, training)
     ours, theirs = space.place(bank), space.place(training)
-    for comparison in _comparisons(ours, theirs):
-        if copies := near_copies(*comparison, space.grain):
+    for queries, reference, fresh in _comparisons(ours, theirs):
+        if copies := near_copies(queries, reference, fresh, space.grain):
             return np.unique(copies.rows)
-    for comparison in _comparisons(theirs, ours):
-        if copies := near_copies(*comparison, space.grain):
+    for queries, reference, fresh in _comparisons(theirs, ours):
+        if copies := near_copies(queries, reference, fresh, space.grain):
             return np.unique(copies.originals)
     count = min(bank.manifest.states, training.manifest.states)
     if pair_up_in_order(ours.slow_starts.places[:count], theirs.slow_starts.places[:count]):

@@ -1,4 +1,4 @@
-"""Running a live model over a bank, and keeping its outputs shard by shard."""
+"""Running a user's model over a bank, and keeping its outputs shard by shard."""
 
 import numpy as np
 
@@ -54,29 +54,22 @@ def run_model(
     cluster: Cluster, bank: Bank, spec: ModelSpec, tasks: Tasks, folder: Location
 ) -> ModelOutputs:
     manifest = bank.manifest
-    world, indices = manifest.world, range(manifest.shard_count)
+    world = manifest.world
     head = bank.head(TRIAL_STATES if world.traits.has_image_states else TIMED_STATES)
-    with ModelActors(cluster, spec, tasks, world, head) as host:
-        profile, arguments = host.profile, spec.reference.arguments
+    arguments = spec.reference.arguments
+    with ModelActors(cluster, spec, tasks, world, head) as actors:
+        profile = actors.profile
         renderer = [reference.present_sha256 for reference in world.simulator_code]
         setting = manifest.spec, tasks.identity, renderer, cluster.device
         identity = spec.reference.name, arguments, profile.hashes, profile.settings_sha256, setting
         kept = StoredOutputs(folder, spec.label, identity, profile)
-        stored = overlapped(lambda index: kept.get(index) is not None, indices)
-        missing = [index for index, found in zip(indices, stored, strict=True) if not found]
-        states = sum(manifest.shards[index].states for index in missing)
-        shards = zip(missing, overlapped(bank.shard_bytes, missing), strict=True)
-        jobs = ((index, world, from_parquet(data)) for index, data in shards)
-        with track(spec.label, manifest.states, "states", manifest.states - states) as advance:
-            done = host.outputs(jobs, states, advance, futures=True)
-            for _ in overlapped(lambda shard: kept.put(*shard), done):
-                pass
+        _run_missing_shards(actors, bank, kept, spec.label)
         if not profile.agrees_with(kept.read(0)[profile.kind]):
             raise RaycascadeError(
                 f"The model '{spec.label}' is not consistent: on seed {head['seed'][0]} or those "
                 f"after it, its {profile.kind} changed in a batch of {profile.batch_size}."
             )
-        median, p90 = np.quantile(host.milliseconds(world, head), [0.5, 0.9]).tolist()
+        median, p90 = np.quantile(actors.milliseconds(world, head), [0.5, 0.9]).tolist()
     facts = {
         "latency_ms": median,
         "latency_p90_ms": p90,
@@ -89,3 +82,17 @@ def run_model(
         **profile.hashes,
     }
     return ModelOutputs(spec.label, spec.method, kept.read, facts)
+
+
+def _run_missing_shards(actors: ModelActors, bank: Bank, kept: StoredOutputs, label: str) -> None:
+    manifest = bank.manifest
+    indices = range(manifest.shard_count)
+    stored = overlapped(lambda index: kept.get(index) is not None, indices)
+    missing = [index for index, found in zip(indices, stored, strict=True) if not found]
+    states = sum(manifest.shards[index].states for index in missing)
+    shards = zip(missing, overlapped(bank.shard_bytes, missing), strict=True)
+    jobs = ((index, manifest.world, from_parquet(data)) for index, data in shards)
+    with track(label, manifest.states, "states", manifest.states - states) as advance:
+        done = actors.outputs(jobs, states, advance, futures=True)
+        for _ in overlapped(lambda shard: kept.put(*shard), done):
+            pass

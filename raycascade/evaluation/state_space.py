@@ -47,7 +47,9 @@ class StateSpace:
         ends = [self._numbers(rows["outcomes"][:, 0]) for rows in heads]
         sample = np.vstack(starts)
         reached = np.vstack([sample, *ends])
-        self._centre, spread = sample.mean(axis=0), reached.std(axis=0)
+
+        self._centre = sample.mean(axis=0)
+        spread = reached.std(axis=0)
         varies = spread > FLOAT32_ROUNDING * abs(self._centre)
         usual_spread = np.median(spread[varies]) if varies.any() else 1
         self._scale = np.where(varies, spread, usual_spread)
@@ -56,6 +58,7 @@ class StateSpace:
         self._projection = _projection(self._size, banks)
         # A user's world may have levels or rooms, whose starts clump without being episodes.
         self._may_have_levels = any(bank.manifest.world.simulator_code for bank in banks)
+
         steps = np.minimum.reduce([_grid_steps(each) for each in starts]) / self._scale
         finest_step = steps[varies].min() if varies.any() else 0
         self._is_grid = finest_step > 2 * FLOAT32_ROUNDING
@@ -156,7 +159,8 @@ def _has_state_of_common_numbers(states: FloatArray) -> bool:
     begins_run = ranked[:-COMMON_REPEATS] == ranked[COMMON_REPEATS:]
     for offset in range(COMMON_REPEATS + 1):
         is_common[offset : offset + len(begins_run)] |= begins_run
-    return bool(np.take_along_axis(is_common, order.argsort(axis=0), axis=0).all(axis=1).any())
+    by_state = np.take_along_axis(is_common, order.argsort(axis=0), axis=0)
+    return bool(by_state.all(axis=1).any())
 
 
 def _points(places: FloatArray, episodes: IntArray) -> Points:
