@@ -1,1 +1,1 @@
-"""A run's results, as JSON and as tables."""
+"""What every report shares (tables, figures, pages), and those of evaluations and comparisons."""

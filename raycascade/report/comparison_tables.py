@@ -27,10 +27,9 @@ def comparison_findings(result: Result) -> Iterator[str]:
         counted = ["the spread across replicates"] if "replicates" in row else []
         if len(comparisons) > 1:
             counted.append(f"all {len(comparisons):,} comparisons")
-        sentence = VERDICTS[row["verdict"]].format(arm=arm, baseline=baseline)
-        sentence += ": {:+.6g} [{low:+.6g}, {high:+.6g}]".format(
-            row["estimate"], **row["simultaneous"]
-        )
+        verdict = VERDICTS[row["verdict"]].format(arm=arm, baseline=baseline)
+        low, high = row["simultaneous"]["low"], row["simultaneous"]["high"]
+        sentence = f"{verdict}: {row['estimate']:+.6g} [{low:+.6g}, {high:+.6g}]"
         yield f"{sentence}, counting {' and '.join(counted)}." if counted else f"{sentence}."
 
 
@@ -58,9 +57,11 @@ def comparison_tables(result: Result) -> Iterator[Table]:
             {
                 "arm": TEXT,
                 "replicates": "d",
-                **dict.fromkeys(("lowest", "highest"), "+.6g"),
+                "lowest": "+.6g",
+                "highest": "+.6g",
                 "deviation": ".6g",
-                **dict.fromkeys(("crossed low", "crossed high"), "+.6g"),
+                "crossed low": "+.6g",
+                "crossed high": "+.6g",
             },
             [
                 (

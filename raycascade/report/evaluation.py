@@ -25,33 +25,27 @@ GROUPS_IN_BRIEF = 2
 
 def rows_of(result: Result, *kinds: str) -> Iterator[tuple[str, Result]]:
     for kind in kinds or ("models", "true_futures", "baselines"):
-        yield from ((KINDS[kind].format(label), row) for label, row in result[kind].items())
+        for label, row in result[kind].items():
+            yield KINDS[kind].format(label), row
 
 
 def _regret_table(result: Result) -> Table:
-    def inputs(row: Result) -> str:
+    def cells(name: str, row: Result) -> tuple[Cell, ...]:
         marks = {"state": "state (privileged)"} if row.get("privileged") else {}
-        return ", ".join(marks.get(name, name) for name in row.get("inputs", ()))
+        inputs = ", ".join(marks.get(each, each) for each in row.get("inputs", ()))
+        low, high = row["intervals"]["regret"]
+        return name, row["regret"], low, high, row["top1"], row.get("latency_ms"), inputs
 
     regret = interval_columns(result["level"], "regret", LEVEL)
     states = f"{result['states']:,} states"
     if result["clusters"] < result["states"]:
         states += f" in {result['clusters']:,} episodes"
+    tasks = len(result["tasks"])
+    noun = "tasks" if tasks > 1 else "task"
     return Table(
-        f"{states}, {result['candidates']:,} candidates, "
-        f"{len(result['tasks']):,} task{'s' * (len(result['tasks']) > 1)}",
+        f"{states}, {result['candidates']:,} candidates, {tasks:,} {noun}",
         {"model": TEXT, **regret, "top-1": SHARE, "latency_ms": MS, "reads": TEXT},
-        [
-            (
-                name,
-                r["regret"],
-                *r["intervals"]["regret"],
-                r["top1"],
-                r.get("latency_ms"),
-                inputs(r),
-            )
-            for name, r in rows_of(result)
-        ],
+        [cells(name, row) for name, row in rows_of(result)],
     )
 
 
@@ -70,16 +64,10 @@ def _group_table(result: Result) -> Table:
 
 def _method_table(result: Result) -> Table:
     def row(name: str, method: Result) -> tuple[Cell, ...]:
-        each, interval = method["checkpoints"].values(), method["intervals"]["regret"]
-        return (
-            name,
-            len(each),
-            method["regret"],
-            *interval,
-            min(each),
-            max(each),
-            method["deviation"],
-        )
+        each = method["checkpoints"].values()
+        low, high = method["intervals"]["regret"]
+        mean = method["regret"]
+        return name, len(each), mean, low, high, min(each), max(each), method["deviation"]
 
     regret = interval_columns(result["level"], "mean regret", LEVEL)
     spread = dict.fromkeys(("lowest", "highest", "deviation"), LEVEL)
@@ -92,6 +80,14 @@ def _method_table(result: Result) -> Table:
 
 def difference_table(result: Result, kind: str) -> Table:
     order = list(result[kind])
+    rows: list[tuple[Cell, ...]] = []
+    for label, row in result[kind].items():
+        for other, differences in row["minus"].items():
+            for name, difference in differences.items():
+                if other == kind and order.index(name) <= order.index(label):
+                    continue  # Each pair is shown once.
+                rival = KINDS[other].format(name)
+                rows.append((label, rival, *interval_cells(difference), difference["verdict"]))
     return Table(
         f"Paired differences in regret between {kind}",
         {
@@ -100,13 +96,7 @@ def difference_table(result: Result, kind: str) -> Table:
             **interval_columns(result["level"], "difference"),
             "verdict": TEXT,
         },
-        [
-            (label, KINDS[other].format(name), *interval_cells(difference), difference["verdict"])
-            for label, row in result[kind].items()
-            for other, differences in row["minus"].items()
-            for name, difference in differences.items()
-            if other != kind or order.index(name) > order.index(label)
-        ],
+        rows,
     )
 
 
@@ -115,7 +105,9 @@ def main_tables(result: Result) -> dict[str, Table]:
     tables = {"regret": _regret_table(result)}
     if 1 < len(result["tied_share_by_group"]) <= GROUPS_IN_BRIEF:
         tables["groups"] = _group_table(result)
-    return tables | ({"methods": _method_table(result)} if result["methods"] else {})
+    if result["methods"]:
+        tables["methods"] = _method_table(result)
+    return tables
 
 
 def all_tables(result: Result) -> dict[str, Table]:

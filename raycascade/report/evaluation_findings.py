@@ -57,9 +57,10 @@ def _of_methods(methods: Result) -> Iterator[str]:
         yield f"The method {sentence}"
     yield from _all_pairs(tested, "methods")
     if untested := [name for name in methods if name not in tested]:
+        noun = "methods" if len(untested) > 1 else "method"
         yield (
             "One checkpoint cannot show how a method's training varies, so there is no verdict on "
-            f"the method{'s' * (len(untested) > 1)} {listed(untested)}."
+            f"the {noun} {listed(untested)}."
         )
 
 

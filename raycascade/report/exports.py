@@ -31,7 +31,7 @@ def to_csv(table: Table) -> str:
         if not isinstance(value, str):
             return value
         is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
-        return "'" * is_formula + printable(value)
+        return f"'{printable(value)}" if is_formula else printable(value)
 
     text = io.StringIO()
     rows = (map(cell, row) for row in (table.columns, *table.rows))

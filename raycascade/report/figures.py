@@ -29,7 +29,8 @@ def as_svg(figure: Figure) -> str:
 
 def as_gif(frames: Sequence[Image.Image], frame_ms: int) -> bytes:
     """It rests on its last frame before it starts again."""
-    data, durations = io.BytesIO(), [frame_ms] * (len(frames) - 1) + [8 * frame_ms]
+    data = io.BytesIO()
+    durations = [frame_ms] * (len(frames) - 1) + [8 * frame_ms]
     # The default quantiser takes ten times as long.
     first, *rest = (each.quantize(128, Image.Quantize.FASTOCTREE) for each in frames)
     first.save(data, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

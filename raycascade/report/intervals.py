@@ -8,7 +8,8 @@ STUDENT = "Student's t, widened for skewness and rare events"
 
 def describe_intervals(result: Result, plan: Result, clusters: int, unit: str) -> str:
     """`plan` has the `level` and the `draws`, and `unit` says what the clusters are."""
-    level, over = f"{100 * plan['level']:g}%", f"{clusters:,} whole {unit}"
+    level = f"{100 * plan['level']:g}%"
+    over = f"{clusters:,} whole {unit}"
     percentile = f"{level} percentile intervals from {plan['draws']:,} resamples of {over}"
     if recorded_method(result) == PERCENTILE:
         is_small = clusters < FEWEST_CLUSTERS

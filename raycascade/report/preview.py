@@ -23,7 +23,8 @@ def first_rows(folder: Location, manifest: Manifest) -> Arrays:
     if not shards:
         raise RaycascadeError(f"{folder} has no states to draw yet.")
     needed = math.ceil(STATES / manifest.shard_size)
-    return take(concatenate(stored_rows(folder, *each) for each in shards[:needed]), slice(STATES))
+    rows = concatenate(stored_rows(folder, *each) for each in shards[:needed])
+    return take(rows, slice(STATES))
 
 
 def contact_sheet(world: World, rows: Arrays) -> bytes:

@@ -23,7 +23,8 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["data_url"], environment.globals["exports"] = _data_url, EXPORTS
+    environment.filters["data_url"] = _data_url
+    environment.globals["exports"] = EXPORTS
     return environment.get_template(template).render(**values)
 
 

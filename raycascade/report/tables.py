@@ -19,17 +19,21 @@ class Table:
 
     @property
     def formatted(self) -> list[list[str]]:
+        specs = self.columns.values()
         return [
-            [
-                "" if cell is None else format(cell, ",d" if isinstance(cell, int) else spec)
-                for cell, spec in zip(row, self.columns.values(), strict=True)
-            ]
+            [_formatted(cell, spec) for cell, spec in zip(row, specs, strict=True)]
             for row in self.rows
         ]
 
     @property
     def numeric(self) -> list[bool]:
         return [spec != TEXT for spec in self.columns.values()]
+
+
+def _formatted(cell: Cell, spec: str) -> str:
+    if cell is None:
+        return ""
+    return format(cell, ",d" if isinstance(cell, int) else spec)
 
 
 def interval_columns(level: float, name: str, spec: str = EFFECT) -> dict[str, str]:
@@ -43,8 +47,9 @@ def interval_cells(values: Result | None) -> tuple[Cell, ...]:
 def history_table(history: Result) -> Table:
     def outcomes(seal: Result) -> str:
         audits = [event for event in history["audits"] if event["seal"] == seal["digest"]]
-        verdicts = ", ".join("passed" if event["passed"] else "failed" for event in audits)
-        return verdicts or ("begun, with no verdict" if seal["opened"] else "not audited")
+        if audits:
+            return ", ".join("passed" if event["passed"] else "failed" for event in audits)
+        return "begun, with no verdict" if seal["opened"] else "not audited"
 
     def states(seal: Result) -> str:
         earlier = seal.get("states_seen_under")

@@ -45,12 +45,18 @@ def resampled_arms(
         (estimate,) = estimates(values[None]).tolist()
         return Statistic(estimate, drawn, Sample.of(values, design), limits)
 
-    def arm(index: int) -> Arm:
-        rival = levels if index == baseline else levels[baseline]
+    def scale(index: int) -> Scale:
+        if index == baseline:
+            rivals = [each for each in range(len(means)) if each != baseline]
+        else:
+            rivals = [baseline]
         # An arm of zeros beside one of other numbers is no rate.
-        others = range(len(means)) if index == baseline else [baseline]
-        is_rate = are_rates[index] and any(are_rates[each] for each in others if each != index)
-        limits = RATE if is_rate else Scale(span_of(levels[index], rival))
+        if are_rates[index] and any(are_rates[each] for each in rivals):
+            return RATE
+        return Scale(span_of(levels[index], levels[rivals]))
+
+    def arm(index: int) -> Arm:
+        limits = scale(index)
         drawn = difference_draws[index]
         return Arm(
             own=statistic(levels[index], baseline_draws + drawn, limits),

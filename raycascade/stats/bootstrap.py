@@ -25,7 +25,8 @@ _LOW_HALF = np.uint64(0xFFFFFFFF)
 @njit(cache=True, nogil=True)
 def _fill_indices(key: int, count: int, indices: IntArray) -> None:
     """Uniform picks from range(count), two per random word. The bias is below count / 2³²."""
-    half, size = (count + 1) // 2, uint64(uint32(count))
+    half = (count + 1) // 2
+    size = uint64(uint32(count))
     first, second = indices[:half], indices[half : 2 * half]
     for i in range(half):
         word = mix(key, i)
@@ -106,9 +107,11 @@ def in_threads(
     kernel: Kernel, draws: int, advance: Callable[[int], None] = lambda _: None
 ) -> FloatArray:
     """Fan out over this machine's cores, without Ray."""
-    threads, blocks = usable_cores(), []
+    threads = usable_cores()
+    pieces = np.array_split(np.arange(draws), min(draws, 16 * threads))
+    blocks = []
     with ThreadPoolExecutor(threads) as pool:
-        for block in pool.map(kernel, np.array_split(np.arange(draws), min(draws, 16 * threads))):
+        for block in pool.map(kernel, pieces):
             blocks.append(block)
             advance(len(block))
     return np.concatenate(blocks)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -24,12 +25,17 @@ class NotNumbers(RaycascadeError):
 
 def name_rows(frame: pl.DataFrame, column: str | None = None) -> str:
     """Such as: rows 3 ('n/a'), 9 ('') and 12 more."""
-    shown = [
-        f"{row[ROW]}" + (f" ({'' if row[column] is None else row[column]!r:.40})" if column else "")
-        for row in frame.sort(ROW).head(5).iter_rows(named=True)
-    ]
+
+    def named(row: dict[str, Any]) -> str:
+        if not column:
+            return f"{row[ROW]}"
+        cell = "" if row[column] is None else row[column]
+        return f"{row[ROW]} ({cell!r:.40})"
+
+    shown = [named(row) for row in frame.sort(ROW).head(5).iter_rows(named=True)]
     more = f" and {len(frame) - len(shown):,} more" if len(frame) > len(shown) else ""
-    return f"row{'s' if len(frame) > 1 else ''} {', '.join(shown)}{more}"
+    noun = "rows" if len(frame) > 1 else "row"
+    return f"{noun} {', '.join(shown)}{more}"
 
 
 def as_labels(column: pl.Series) -> pl.Series:
@@ -43,11 +49,13 @@ def read_labels(frame: pl.DataFrame, name: str) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
         raise RaycascadeError(f"Column '{name}' must hold names or numbers, not {column.dtype}.")
     text = as_labels(column)
-    if len(coded := frame.filter(text.str.contains(r"[\p{Cc}&&[^\t\r\n]]|[\u200b\ufeff]"))):
+    coded = frame.filter(text.str.contains(r"[\p{Cc}&&[^\t\r\n]]|[\u200b\ufeff]"))
+    if len(coded):
         raise RaycascadeError(
             f"Column '{name}' has invisible characters in {name_rows(coded, name)}."
         )
-    if len(gaps := frame.filter(text.fill_null("").str.contains(r"(?i)^(nan|#?n/a|<?na>?)?$"))):
+    gaps = frame.filter(text.fill_null("").str.contains(r"(?i)^(nan|#?n/a|<?na>?)?$"))
+    if len(gaps):
         raise RaycascadeError(f"Column '{name}' has no label in {name_rows(gaps, name)}.")
     # Long seeds lose digits in a spreadsheet or a float column, and distinct clusters then merge.
     rounded = text.str.contains(r"^\d([.,]\d+)?[Ee]\+(1[1-9]|[2-9]\d)$|^\d{16,}\.0$")
@@ -77,7 +85,8 @@ def _numbers(frame: pl.DataFrame, name: str, has_decimal_commas: bool) -> pl.Ser
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise NotNumbers(name, f"must hold numbers, not {column.dtype}")
     numbers = column.cast(pl.Float64, strict=False)
-    if len(bad := frame.filter(~numbers.is_finite().fill_null(False))):
+    bad = frame.filter(~numbers.is_finite().fill_null(False))
+    if len(bad):
         raise NotNumbers(name, f"is not a finite number in {name_rows(bad, name)}")
     return numbers
 

@@ -50,15 +50,12 @@ def compare(
     Without `cluster`, each of its rows is one.
     """
     clusters, pairs, arm_columns = map(_listed, (cluster, pair, arm))
-    strata, replicates = ([name] if name else [] for name in (stratum, replicate))
+    strata = [stratum] if stratum else []
+    replicates = [replicate] if replicate else []
     if replicate in pairs:
         pairs.remove(replicate)
     labels = [*clusters, *pairs, *replicates, *(name for name in strata if name not in clusters)]
-    roles = [*labels, *arm_columns, *_listed(value or ())]
-    if "" in roles:
-        raise RaycascadeError("A column without a name cannot be given a role.")
-    if repeated := {name for name in roles if roles.count(name) > 1}:
-        raise RaycascadeError(f"Column '{repeated.pop()}' is given two roles.")
+    _require_one_role_each([*labels, *arm_columns, *_listed(value or ())])
     if not 0 < level < 1:
         raise RaycascadeError(f"The level must lie between 0 and 1, such as 0.95, not {level}.")
     if not 0 <= seed < 2**63:
@@ -68,7 +65,8 @@ def compare(
         frame, baseline = read_wide_table(table, labels, arm_columns, str(baseline))
         arm, value = ARM, VALUE
         if not clusters:
-            frame, clusters = frame.with_columns(pl.col(ROW).cast(str).alias(OWN_ROW)), [OWN_ROW]
+            frame = frame.with_columns(pl.col(ROW).cast(str).alias(OWN_ROW))
+            clusters = [OWN_ROW]
     elif not clusters:
         raise RaycascadeError("Name the column of the units that are resampled, with --cluster.")
     elif not wide and value is not None and len(arm_columns) == 1:
@@ -79,13 +77,16 @@ def compare(
             "Give one --arm column and one --value column. If the table has a column for each "
             "arm, give --wide (wide=True) and no --value."
         )
+
     arms = _in_order(frame, [arm])[arm].to_list()
     baseline = _baseline_among(arms, baseline, arm)
     seeds = _in_order(frame, replicates)[replicate].to_list() if replicate else []
-    _require_draws(draws, level, len(arms) - 1, len(arms))
+    family = len(arms) - 1
+    _require_draws(draws, level, family, len(arms))
     _require_paired(frame, [*clusters, *pairs], [arm, *replicates])
     sizes = _stratum_sizes(frame, clusters, stratum)
-    if len(huge := frame.filter(pl.col(value).abs() > MAX_VALUE)):
+    huge = frame.filter(pl.col(value).abs() > MAX_VALUE)
+    if len(huge):
         raise RaycascadeError(f"There are numbers too large to add up in {name_rows(huge)}.")
 
     means = _cluster_means(frame, [arm, *replicates, *dict.fromkeys(strata + clusters)], value)
@@ -94,7 +95,6 @@ def compare(
     rates = [name not in not_rates for name in arms]
     resampled = resampled_arms(means, arms.index(baseline), sizes, rates, draws, seed, fan_out)
     by_name = dict(zip(arms, resampled, strict=True))
-    family = len(arms) - 1
     return {
         "baseline": baseline,
         "rows": frame[ROW].n_unique(),
@@ -120,6 +120,13 @@ def compare(
 
 def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _require_one_role_each(columns: list[str]) -> None:
+    if "" in columns:
+        raise RaycascadeError("A column without a name cannot be given a role.")
+    if repeated := {name for name in columns if columns.count(name) > 1}:
+        raise RaycascadeError(f"Column '{repeated.pop()}' is given two roles.")
 
 
 def _baseline_among(arms: list[str], given: object, column: str) -> str:
@@ -171,7 +178,8 @@ def _cluster_means(frame: pl.DataFrame, keys: Sequence[str], value: str) -> Floa
     ordered = pl.DataFrame([*ranks, frame[value]]).sort([*keys, value])
     labels = ordered.select(keys).to_numpy()
     starts = np.flatnonzero(np.r_[True, (labels[1:] != labels[:-1]).any(axis=1)])
-    return np.add.reduceat(ordered[value].to_numpy(), starts) / np.diff(starts, append=len(ordered))
+    sums = np.add.reduceat(ordered[value].to_numpy(), starts)
+    return sums / np.diff(starts, append=len(ordered))
 
 
 def _require_draws(draws: int, level: float, family: int, columns: int) -> None:
@@ -195,18 +203,15 @@ def _require_paired(frame: pl.DataFrame, cell: list[str], unit: list[str]) -> No
         units = units.join(_in_order(frame, [name]), how="cross")
     count = pl.col(ROW)
     counts = frame.group_by(*cell, *unit).len(ROW)
-    uneven = counts.group_by(cell).agg(
-        ((pl.len() < len(units)) | (count.min() != count.max())).alias(ROW)
-    )
+    is_uneven = (pl.len() < len(units)) | (count.min() != count.max())
+    uneven = counts.group_by(cell).agg(is_uneven.alias(ROW))
     broken = _in_order(uneven.filter(ROW), cell)
     if broken.is_empty():
         return
     lines = [f"The arms do not pair up in {len(broken):,} of {len(uneven):,} places:"]
     for place in broken.head(5).iter_slices(1):
-        here = units.join(counts.join(place, on=cell), on=unit, how="left").with_columns(
-            count.fill_null(0)
-        )
-        ranked = here.sort(ROW, *unit)
+        here = units.join(counts.join(place, on=cell), on=unit, how="left")
+        ranked = here.with_columns(count.fill_null(0)).sort(ROW, *unit)
         fewest, most = ranked.row(0, named=True), ranked.row(-1, named=True)
         lines.append(
             f"{_describe(place.row(0, named=True), cell)} has {most[ROW]} for "

@@ -42,7 +42,8 @@ class Resampled:
     def statistic(self, scale: Scale) -> Statistic | None:
         """None if the denominator is so rare that over 1% of the draws have none."""
         draws = self.values[1:]
-        if (undefined := np.isnan(draws)).mean() > MOST_UNDEFINED:
+        undefined = np.isnan(draws)
+        if undefined.mean() > MOST_UNDEFINED:
             return None
         return Statistic(self.values[0], draws[~undefined], self.sample, scale)
 

@@ -10,9 +10,11 @@ from raycascade.stats.streams import mix, stream_key
 @njit(cache=True, nogil=True)
 def subset_sums(values: FloatArray, size: int, seed: int, part: int, draws: IntArray) -> FloatArray:
     """For each numbered draw, the sum of `size` of the `values`, taken without replacement."""
-    sums, pool = np.zeros(len(draws)), np.empty(len(values))
+    sums = np.zeros(len(draws))
+    pool = np.empty(len(values))
     for row in range(len(draws)):
-        key, total = stream_key(seed, draws[row], part), 0.0
+        key = stream_key(seed, draws[row], part)
+        total = 0.0
         for i in range(len(values)):
             pool[i] = values[i]
         for taken in range(size):

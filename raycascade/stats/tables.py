@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -78,9 +78,9 @@ def column_positions(header: Sequence[str], wanted: Sequence[str]) -> Mapping[st
     """An exact name wins. Otherwise case and surrounding spaces do not count."""
     positions = {}
     for name in wanted:
-        matches = [i for i, given in enumerate(header) if given.strip() == name] or [
-            i for i, given in enumerate(header) if _plain(given) == _plain(name)
-        ]
+        matches = [i for i, given in enumerate(header) if given.strip() == name]
+        if not matches:
+            matches = [i for i, given in enumerate(header) if _plain(given) == _plain(name)]
         if len(matches) > 1:
             raise RaycascadeError(f"The table has {len(matches)} columns named '{name}'.")
         if not matches:
@@ -110,25 +110,38 @@ def _read_parquet(path: Path, choose: Choice) -> pl.DataFrame:
         raise RaycascadeError(f"{path} is not a readable Parquet file: {error}") from None
 
 
+class _Reading(NamedTuple):
+    """One of a file's first lines, as one delimiter splits it."""
+
+    line: int
+    delimiter: str
+    cells: list[str]
+
+    def count_of(self, plain_names: set[str]) -> int:
+        return len(plain_names & set(map(_plain, self.cells)))
+
+
 def _read_text(path: Path, known: Sequence[str], choose: Choice) -> tuple[pl.DataFrame, str]:
     text = read_text(path, MAX_FILE_BYTES)
     if not text or text.isspace():
         raise RaycascadeError(f"{path} is empty.")
 
-    # The header is the line, and the delimiter the one, that shows most of the named columns.
-    names, top = set(map(_plain, known)), text.split("\n", HEADER_SEARCH_LINES)
+    top = text.split("\n", HEADER_SEARCH_LINES)
     readings = [
-        (line, delimiter, next(csv.reader([top[line][:100_000]], delimiter=delimiter), []))
+        _Reading(line, delimiter, next(csv.reader([top[line][:100_000]], delimiter=delimiter), []))
         for line in range(min(len(top), HEADER_SEARCH_LINES))
         for delimiter in DELIMITERS
     ]
-    line, delimiter, header = max(readings, key=lambda r: len(names & set(map(_plain, r[2]))))
+    # The header is the line, and the delimiter the one, that shows most of the named columns.
+    names = set(map(_plain, known))
+    line, delimiter, header = max(readings, key=lambda each: each.count_of(names))
     if len(header) > MAX_TEXT_COLUMNS:
         raise RaycascadeError(f"{path} is over the limit of {MAX_TEXT_COLUMNS:,} columns.")
     positions = column_positions(header, choose(header))
     named = [index for index, name in enumerate(header) if name.strip()]
     for above, mark, row in readings:
-        if above < line and mark == delimiter and sum(map(bool, row)) >= len(named):
+        filled = [cell for cell in row if cell]
+        if above < line and mark == delimiter and len(filled) >= len(named):
             raise RaycascadeError(
                 f"Row {above + 1} looks like data, but is above the column names."
             )
@@ -136,14 +149,20 @@ def _read_text(path: Path, known: Sequence[str], choose: Choice) -> tuple[pl.Dat
     cells = _read_cells("\n".join(top[line:]), delimiter, len(header), first_row=line + 1)[1:]
     cells = cells.filter(pl.any_horizontal(pl.exclude(ROW) != ""))
     unnamed = [pl.col(str(index)) != "" for index in range(named[-1] + 1, len(header))]
-    if unnamed and len(shifted := cells.filter(pl.any_horizontal(unnamed))):
-        raise RaycascadeError(f"There are cells beyond the named columns in {name_rows(shifted)}.")
-    return cells.select(ROW, *(pl.col(str(i)).alias(n) for n, i in positions.items())), delimiter
+    if unnamed:
+        shifted = cells.filter(pl.any_horizontal(unnamed))
+        if len(shifted):
+            raise RaycascadeError(
+                f"There are cells beyond the named columns in {name_rows(shifted)}."
+            )
+    chosen = [pl.col(str(index)).alias(name) for name, index in positions.items()]
+    return cells.select(ROW, *chosen), delimiter
 
 
 def _read_cells(text: str, delimiter: str, width: int, first_row: int) -> pl.DataFrame:
     """Every cell as text. A row of another width has shifted values, unless it is blank."""
-    names, blank, ragged = [str(index) for index in range(width)], [], []
+    names = [str(index) for index in range(width)]
+    blank, ragged = [], []
 
     def note(row: Any) -> str:
         if row.text.strip(f" {delimiter}"):
@@ -168,7 +187,8 @@ def _read_cells(text: str, delimiter: str, width: int, first_row: int) -> pl.Dat
     except pyarrow.ArrowInvalid as error:
         reason = f"{ragged[0]}, but there are {width} columns" if ragged else f"Bad CSV: {error}"
         raise RaycascadeError(f"{reason:.200}.") from None
-    if (rows := len(table) + len(blank)) <= text.count("\n"):
+    rows = len(table) + len(blank)
+    if rows <= text.count("\n"):
         _require_closed_quotes(text, delimiter, first_row)
     numbers = first_row + np.delete(np.arange(rows), blank)
     return pl.DataFrame(table).select(pl.all().str.strip_chars(), pl.Series(ROW, numbers))

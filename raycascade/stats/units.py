@@ -22,7 +22,7 @@ SHOWN = 5
 
 
 @dataclass(frozen=True)
-class TrainingJob:
+class _ComponentFit:
     """How one component's predictions follow the truth, where that lies far from its median."""
 
     factor: float
@@ -33,7 +33,7 @@ class TrainingJob:
     """Another unit also moves the centre. A model that hedges towards the centre keeps it."""
 
     @classmethod
-    def of(cls, predicted: FloatArray, true: FloatArray) -> "TrainingJob | None":
+    def of(cls, predicted: FloatArray, true: FloatArray) -> "_ComponentFit | None":
         """Both are (states, values). None if the truth varies no more than float32 rounds."""
         centre, predicted_centre = float(np.median(true)), float(np.median(predicted))
         # Where most values are zero, as in a picture on black, only the mean shows a unit.
@@ -95,7 +95,7 @@ def unit_factors(
 
     with np.errstate(over="ignore", invalid="ignore"):  # A model that diverges is merely bad.
         every_fit = [
-            TrainingJob.of(predicted[..., index], true[..., index]) for index in range(components)
+            _ComponentFit.of(predicted[..., index], true[..., index]) for index in range(components)
         ]
     fits = {index: fit for index, fit in enumerate(every_fit) if fit}
     # An untrained model may follow one component by chance, but not most of them.
