@@ -118,7 +118,7 @@ def _starts(wanted: Any) -> tuple[dict[str, Any] | None, Arrays]:
     if table.setdefault("kind", "mid-episode") == "mid-episode":
         return table, {}
     if not (path := Path(str(wanted)).expanduser()).is_file():
-        raise RaycascadeError(f"Snapshot are reset, mid-episode or an .npz file, not '{wanted}'.")
+        raise RaycascadeError(f"Starts are reset, mid-episode or an .npz file, not '{wanted}'.")
     return None, read_starts(path)
 
 
