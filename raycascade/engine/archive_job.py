@@ -24,10 +24,8 @@ def offer(folder: Path) -> None:
         sys.exit(f"the head has no run or bank in {folder}.")
     with ray_session("auto", None):
         context = ray.get_runtime_context()
-        node, session = (
-            context.get_node_id(),
-            Path(context.get_temp_dir(), context.get_session_name()),
-        )
+        node = context.get_node_id()
+        session = Path(context.get_temp_dir(), context.get_session_name())
     path = session / "logs" / f"raycascade-{secrets.token_hex(8)}.zip"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:

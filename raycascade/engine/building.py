@@ -27,7 +27,8 @@ from raycascade.sims.requests import continuing
 from raycascade.sims.world import World, simulator_of
 from raycascade.storage.files import Location, overlapped
 
-SHARDS_WITHOUT_RAY, RAY_START_S = 16, 4.0
+SHARDS_WITHOUT_RAY = 16
+RAY_START_S = 4.0
 
 
 def request_bank(
@@ -49,10 +50,10 @@ def request_bank(
     if first_seed is None:
         first_seed = old.first_seed if old else secrets.randbits(62)
     if shard_size is None:
-        resumed = old and old.encode == encode
-        shard_size = (
-            old.shard_size if old and resumed else default_shard_size(world, encode, states)
-        )
+        if old and old.encode == encode:
+            shard_size = old.shard_size
+        else:
+            shard_size = default_shard_size(world, encode, states)
     if precision is None and old and old.encoder:
         precision = old.encoder.precision
 
@@ -72,7 +73,9 @@ def request_bank(
     spec = spec_in(precision or "float32")
     if old:
         require_same_settings(folder, old, spec)
-    return spec_in(cluster.precision) if weights and not precision else spec
+    if weights and not precision:
+        return spec_in(cluster.precision)
+    return spec
 
 
 def begin_without_ray(folder: Location, spec: BankSpec, given: Arrays) -> None:
@@ -127,13 +130,14 @@ def new_shards(
             old = existing_manifest(folder)
             if old:
                 require_same_settings(folder, old, spec)
-            if not (old and old.complete):
-                for reference in spec.world.user_code:
-                    reference.require_unchanged()
-                if old:
-                    require_reproduced(cluster, folder, old)
-                require_exact(spec.world, given or {}, spec.first_seed)
-                writers.append(stack.enter_context(open_writer(folder, spec, given)))
+                if old.complete:
+                    continue
+            for reference in spec.world.user_code:
+                reference.require_unchanged()
+            if old:
+                require_reproduced(cluster, folder, old)
+            require_exact(spec.world, given or {}, spec.first_seed)
+            writers.append(stack.enter_context(open_writer(folder, spec, given)))
         shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
         for writer, shard in shards:
             yield (writer.folder, shard.receipt.index), shard.data
@@ -151,13 +155,14 @@ def score_banks(
     """Score whole banks. Any that are unfinished are built, and scored as their shards arrive."""
 
     def shards() -> Generator[tuple[tuple[Location, int], World, Bytes], None, None]:
-        older = {folder: set(range(spec.shard_count)) for folder, spec in specs.items()}
+        unscored = {folder: set(range(spec.shard_count)) for folder, spec in specs.items()}
         with closing(new_shards(cluster, specs, weights, label)) as new:
             for (folder, index), data in new:
-                older[folder].remove(index)
+                unscored[folder].remove(index)
                 yield (folder, index), specs[folder].world, data
-        with track(label, sum(map(len, older.values())), "stored shards") as advance:
-            for folder, indices in older.items():
+        stored_count = sum(len(indices) for indices in unscored.values())
+        with track(label, stored_count, "stored shards") as advance:
+            for folder, indices in unscored.items():
                 stored = overlapped(Bank(folder).shard_bytes, indices)
                 for index, data in zip(indices, stored, strict=True):
                     yield (folder, index), specs[folder].world, data

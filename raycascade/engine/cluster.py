@@ -41,6 +41,16 @@ def _probe(function: Callable[[], Result]) -> Result:
         return function()
 
 
+def _list_alive_nodes() -> list[Node]:
+    """Those with the most GPUs first, since simulators belong beside the GPUs that they feed."""
+    resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    nodes = [
+        Node(node_id, cpus=int(offered.get("CPU", 0)), gpus=int(offered.get("GPU", 0)))
+        for node_id, offered in resources.items()
+    ]
+    return sorted(nodes, key=lambda node: (-node.gpus, node.id))
+
+
 class Cluster:
     """Connects on first use, so that work which is already done costs no Ray start."""
 
@@ -51,9 +61,11 @@ class Cluster:
         self.once_connected: Callable[[], None] = lambda: None
         self._on_gpus: bool | None = None
         self._exit = ExitStack()
-        self._seen: tuple[float, list[Node]] | None = None
+        self._listed_nodes: list[Node] = []
+        self._listed_at: float | None = None
         self._is_private = not self.request.address and not ray.is_initialized()
-        workers, limit = self.request.workers, MAX_WORKERS_PER_CORE * usable_cores()
+        workers = self.request.workers
+        limit = MAX_WORKERS_PER_CORE * usable_cores()
         if self._is_private and workers and workers > limit:
             raise RaycascadeError(f"This machine takes at most {limit} workers, not {workers}.")
 
@@ -74,32 +86,42 @@ class Cluster:
     def require_device(self, begun_on: Collection[str], work: object) -> None:
         """Work stays on its kind of device, unless the user has chosen. Connects."""
         if self.device not in begun_on and begun_on and self.request.gpus is None:
-            was, keep, mix = ("CPUs", 0, 1) if self.on_gpus else ("GPUs", 1, 0)
+            was = "CPUs" if self.on_gpus else "GPUs"
+            keep, mix = (0, 1) if self.on_gpus else (1, 0)
             raise RaycascadeError(
                 f"{work} was begun on {was}, and other hardware rounds differently. "
                 f"Give --gpus {keep} to go on with {was}, or --gpus {mix} to accept a mixture."
             )
 
     def _connect(self) -> bool:
+        """Returns whether the work is to run on GPUs."""
         request = self.request
         self._exit.enter_context(ray_session(request.address, request.workers))
-        alive = ray.cluster_resources()
-        for unit, wanted, use in (
-            ("CPU", request.workers or 1, "workers" if request.workers else "worker"),
-            ("GPU", request.gpus or 0, "GPUs"),
-        ):
-            if wanted > (count := int(alive.get(unit, 0))):
-                lack = f"The cluster has {count} {unit}s, too few for {wanted} {use}."
-                if not request.address:
-                    raise RaycascadeError(lack)
-                # Ray does not say whether a cluster has an autoscaler, or how far that may go.
-                if request.patience is None:
-                    raise RaycascadeError(f"{lack} If it can grow, give --patience SECONDS.")
-                say(f"{lack} Asking for more, and starting with the first that is there.")
+        resources = ray.cluster_resources()
+        workers = "workers" if request.workers else "worker"
+        self._require_enough(resources, "CPU", request.workers or 1, workers)
+        self._require_enough(resources, "GPU", request.gpus or 0, "GPUs")
         if request.gpus is not None:
             return request.gpus > 0
+        if not resources.get("GPU"):
+            return False
         # Ray also counts a Mac's graphics, which no torch offers as a CUDA device.
-        return bool(alive.get("GPU")) and self._ask_machine(platform.system, True) != "Darwin"
+        return self._call_on_worker_node(platform.system, has_gpu=True) != "Darwin"
+
+    def _require_enough(
+        self, resources: dict[str, float], unit: str, wanted: int, use: str
+    ) -> None:
+        """Too few are accepted only on a cluster that the user has said may grow."""
+        count = int(resources.get(unit, 0))
+        if wanted <= count:
+            return
+        lack = f"The cluster has {count} {unit}s, too few for {wanted} {use}."
+        if not self.request.address:
+            raise RaycascadeError(lack)
+        # Ray does not say whether a cluster has an autoscaler, or how far that may go.
+        if self.request.patience is None:
+            raise RaycascadeError(f"{lack} If it can grow, give --patience SECONDS.")
+        say(f"{lack} Asking for more, and starting with the first that is there.")
 
     @property
     def device(self) -> str:
@@ -108,27 +130,35 @@ class Cluster:
     @cached_property
     def precision(self) -> Precision:
         """The fastest encoder precision on the workers, which may differ from this machine."""
-        return self._ask_machine(partial(best_precision, self.device), self.on_gpus)
+        return self._call_on_worker_node(partial(best_precision, self.device), has_gpu=self.on_gpus)
 
-    def _ask_machine(self, question: Callable[[], Result], has_gpu: bool) -> Result:
-        """Of a machine that will do the work. A private Ray has only this one."""
+    def _call_on_worker_node(self, function: Callable[[], Result], *, has_gpu: bool) -> Result:
+        """On a machine that will do the work. A private Ray has only this one."""
         if self._is_private:
-            return question()
-        return self.probe(question, 0, _PROBE_GPU) if has_gpu else self.probe(question, 1, 0)
+            return function()
+        if has_gpu:
+            return self.probe(function, cpus=0, gpus=_PROBE_GPU)
+        return self.probe(function, cpus=1, gpus=0)
 
     def gpu_share(self, share: float) -> float:
         return share if self.on_gpus else 0
 
     def nodes(self) -> list[Node]:
         """The part of the cluster to plan for. Actors that wait for more wake an autoscaler."""
-        on_gpus, request = self.on_gpus, self.request
-        cpus_left = request.workers or sum(node.cpus for node in self._alive()) or 1
-        gpus_left = on_gpus * (request.gpus or sum(node.gpus for node in self._alive()) or 1)
+        on_gpus = self.on_gpus  # Connects.
+        alive = self._alive()
+        cpus_left = self.request.workers or sum(node.cpus for node in alive) or 1
+        gpus_left = 0
+        if on_gpus:
+            gpus_left = self.request.gpus or sum(node.gpus for node in alive) or 1
+        awaited = Node(None, cpus_left, gpus_left)
         nodes = []
-        for node in [*self._alive(), Node(None, cpus_left, gpus_left)]:
+        for node in [*alive, awaited]:
             part = Node(node.id, min(node.cpus, cpus_left), min(node.gpus, gpus_left))
-            cpus_left, gpus_left = cpus_left - part.cpus, gpus_left - part.gpus
-            nodes += [part] if part.cpus or part.gpus else []
+            cpus_left -= part.cpus
+            gpus_left -= part.gpus
+            if part.cpus or part.gpus:
+                nodes.append(part)
         return nodes
 
     @property
@@ -153,9 +183,7 @@ class Cluster:
             return ray.get(reference)
 
     def _alive(self) -> list[Node]:
-        if self._seen is None or time.monotonic() - self._seen[0] > POLL_S:
-            offers = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-            nodes = [Node(i, int(r.get("CPU", 0)), int(r.get("GPU", 0))) for i, r in offers.items()]
-            # Simulators belong beside the GPUs that they feed.
-            self._seen = time.monotonic(), sorted(nodes, key=lambda node: (-node.gpus, node.id))
-        return self._seen[1]
+        if self._listed_at is None or time.monotonic() - self._listed_at > POLL_S:
+            self._listed_nodes = _list_alive_nodes()
+            self._listed_at = time.monotonic()
+        return self._listed_nodes

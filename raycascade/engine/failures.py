@@ -26,7 +26,8 @@ def is_gpu_fault(error: BaseException) -> bool:
 
 
 def first_line(error: BaseException) -> str:
-    return next(iter(str(error).strip().splitlines()), "").rstrip(".")
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else ""
 
 
 @contextmanager
@@ -62,7 +63,8 @@ class Shortage:
 
     def note(self, *, waiting: bool) -> None:
         if not waiting:
-            self._since, self._mentioned = None, False
+            self._since = None
+            self._mentioned = False
             return
         self._since = self._since or time.monotonic()
         waited = time.monotonic() - self._since

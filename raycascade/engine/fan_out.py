@@ -35,7 +35,7 @@ def _quiet_ray_data() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _while_cpus_last(cluster: Cluster, work: Callable[[], object]) -> None:
+def _run_watching_cpus(cluster: Cluster, work: Callable[[], object]) -> None:
     """Ray Data replaces lost work by itself, but waits for ever once the last CPU is gone."""
     outcome: Future[object] = Future()
 
@@ -63,8 +63,9 @@ def fan_out(
     import ray.data  # Slow to import, and a bank build has no use for it.
 
     blocks = min(draws, blocks or 4 * cluster.cpus)
-    cluster.probe(tuple, 1, 0)
-    shared, batches = Shared(kernel), []
+    cluster.probe(tuple, cpus=1, gpus=0)  # Fails in bounded time if no CPU is free.
+    shared = Shared(kernel)
+    batches = []
 
     def draw_block(batch: dict[str, Any]) -> dict[str, Any]:
         with only_reserved_gpus():
@@ -79,7 +80,7 @@ def fan_out(
         numbers = ray.data.range(draws, override_num_blocks=blocks)
         pool = ray.data.TaskPoolStrategy(size=cluster.request.workers)
         results = numbers.map_batches(draw_block, batch_size=None, compute=pool)
-        _while_cpus_last(cluster, lambda: collect(results))
+        _run_watching_cpus(cluster, lambda: collect(results))
     # Blocks come back in any order.
     order = np.argsort(np.concatenate([batch["id"] for batch in batches]))
     return np.concatenate([batch["values"] for batch in batches])[order]

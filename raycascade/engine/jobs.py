@@ -50,23 +50,22 @@ class Jobs:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         # Ray lets this variable, or else RAY_ADDRESS, overrule the address that it is given.
-        with patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address), self._asking():
+        with patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address), self._plain_api_errors():
             urlsplit(address).port  # noqa: B018  It raises if the URL is malformed.
             self._client = _Client(address)
 
     def submit(self, name: str, words: Sequence[str], runtime_env: Mapping[str, Any]) -> str:
         """Start `python -m WORDS` on the head, with this code. Returns the job's id."""
-        code, hook = code_to_ship(), f"{prefer_this_python.__module__}.prefer_this_python"
-        environment = {
-            **runtime_env,
-            **{key: [*ours, *runtime_env.get(key, ())] for key, ours in code.items()},
-            # As a field of its own, the hook would skip the worker that starts the command.
-            "env_vars": {
-                **runtime_env.get("env_vars", {}),
-                WORKER_PROCESS_SETUP_HOOK_ENV_VAR: hook,
-            },
+        environment = dict(runtime_env)
+        for key, ours in code_to_ship().items():
+            environment[key] = [*ours, *runtime_env.get(key, ())]
+        # As a field of its own, the hook would skip the worker that starts the command.
+        hook = f"{prefer_this_python.__module__}.prefer_this_python"
+        environment["env_vars"] = {
+            **runtime_env.get("env_vars", {}),
+            WORKER_PROCESS_SETUP_HOOK_ENV_VAR: hook,
         }
-        with self._asking():
+        with self._plain_api_errors():
             return self._client.submit_job(
                 entrypoint=shlex.join(["python", "-m", *words]),
                 submission_id=f"{name}-{secrets.token_hex(4)}",
@@ -76,7 +75,7 @@ class Jobs:
     def details(self, job: str) -> JobDetails:
         if not re.fullmatch(r"\w[\w.-]*", job):
             raise RaycascadeError("A job's id has only letters, digits, '.', '-' and '_'.")
-        with self._asking():
+        with self._plain_api_errors():
             return self._client.get_job_info(job)
 
     def follow(self, job: str, show: Callable[[str], None]) -> JobDetails:
@@ -89,7 +88,8 @@ class Jobs:
 
     def download(self, folder: str, archive: IO[bytes]) -> None:
         """Write a folder of the head as a zip. Of a cluster's ports, it needs only this one."""
-        job, log = self.submit("fetch", [archive_job.__name__, folder], {}), ""
+        job = self.submit("fetch", [archive_job.__name__, folder], {})
+        log = ""
         try:
             for details, text in self._progress(job):
                 log += text
@@ -99,7 +99,7 @@ class Jobs:
                     cause = (log.strip() or details.message or "").splitlines()[-1]
                     raise RaycascadeError(f"Could not fetch the results: {cause}")
             assert found
-            with self._asking():
+            with self._plain_api_errors():
                 archive.writelines(self._client.log_file(**json.loads(found[1])))
         finally:
             with suppress(OSError, RuntimeError):  # It gives up by itself in the end.
@@ -108,25 +108,28 @@ class Jobs:
     def _progress(self, job: str) -> Iterator[tuple[JobDetails, str]]:
         """The job's state and its new output, again and again."""
         self.details(job)
-        shown, last_heard = 0, time.monotonic()
+        shown = 0
+        answered_at = time.monotonic()
         while True:
             try:
                 # In this order, a job that has ended has no more to say.
-                details, log = self.details(job), self._logs(job)
+                details = self.details(job)
+                log = self._logs(job)
             except RaycascadeError:
-                if time.monotonic() - last_heard > OUTAGE_S:
+                if time.monotonic() - answered_at > OUTAGE_S:
                     raise
             else:
                 yield details, log[shown:]
-                shown, last_heard = max(shown, len(log)), time.monotonic()
+                shown = max(shown, len(log))
+                answered_at = time.monotonic()
             time.sleep(POLL_S)
 
     def _logs(self, job: str) -> str:
-        with self._asking():
+        with self._plain_api_errors():
             return self._client.get_job_logs(job)
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _plain_api_errors(self) -> Iterator[None]:
         try:
             yield
         except AuthenticationError:

@@ -29,8 +29,8 @@ class Shape:
 
 
 @dataclass(eq=False)
-class Member:
-    actor: Any
+class PooledActor:
+    handle: Any
     shape: Shape
     node: str | None = None
     """Where it runs, once it has answered."""
@@ -53,127 +53,148 @@ class Pool:
     ) -> None:
         """`crowded` plans smaller actors, for when others' work leaves no room for `plan`'s."""
         self._kind: Any = ray.remote(kind)
-        self._plan, self._arguments = plan, arguments
-        self._members: set[Member] = set()
-        self._free: dict[str | None, deque[Member]] = {}
-        """For each node, a member once for each further call that it can take."""
+        self._plan = plan
+        self._crowded_plan = crowded
+        self._arguments = arguments
+        self._actors: set[PooledActor] = set()
+        self._free_slots: dict[str | None, deque[PooledActor]] = {}
+        """For each node, an actor once for each further call that it can take."""
         self._failed_starts = 0
-        self._crowded, self._last_staffed = crowded, time.monotonic()
+        self._last_ready_at = time.monotonic()
         self._replan()
-        self.roll_call: dict[Any, Member] = {}
-        """Members that get no work until this call of theirs has come back."""
+        self.readiness_checks: dict[Any, PooledActor] = {}
+        """Pending calls of `node` or `load`. An actor gets no work until its call has returned."""
 
     @property
-    def is_staffed(self) -> bool:
-        return len(self._members) > len(self.roll_call)
+    def has_ready_actor(self) -> bool:
+        return len(self._actors) > len(self.readiness_checks)
 
     @property
     def has_started(self) -> bool:
-        """Whether the cluster has found room for a member, which may still be loading."""
-        return self.is_staffed or any(member.loading_since for member in self._members)
+        """Whether the cluster has found room for an actor, which may still be loading."""
+        return self.has_ready_actor or any(actor.loading_since for actor in self._actors)
 
-    def loading_for(self, seconds: float) -> list[Member]:
+    def loading_for(self, seconds: float) -> list[PooledActor]:
         since = time.monotonic() - seconds
-        return [m for m in self._members if m.loading_since and m.loading_since < since]
+        return [
+            actor for actor in self._actors if actor.loading_since and actor.loading_since < since
+        ]
 
     def resize(self) -> None:
-        if self.is_staffed:
-            self._last_staffed = time.monotonic()
-        overdue = time.monotonic() - self._last_staffed > CROWDED_AFTER_S
-        if self._crowded and overdue and ray.available_resources().get("CPU", 0) >= 1:
-            self._plan = self._crowded
+        """Plan again, end idle actors that the plan has no place for, and start missing ones."""
+        self._switch_plan_if_crowded()
         self._replan()
         missing = Counter(self.shapes)
-        # Of more than the plan has, those that never started go first.
-        for member in sorted(
-            self._members, key=lambda m: (not m.is_loaded, not m.node, not m.calls)
-        ):
-            missing[member.shape] -= 1
-            if missing[member.shape] < 0 and not member.calls:
-                self._dismiss(member)
+        for actor in sorted(self._actors, key=_most_useful_first):
+            missing[actor.shape] -= 1
+            if missing[actor.shape] < 0 and not actor.calls:
+                self._kill(actor)
         # The largest first, before smaller ones break up the nodes that they need.
         for shape in sorted(missing.elements(), key=lambda shape: -shape.cpus):
-            strategy = shape.node and NodeAffinitySchedulingStrategy(shape.node, soft=True)
-            actor = self._kind.options(
-                num_cpus=shape.cpus,
-                num_gpus=shape.gpus,
-                max_concurrency=shape.threads,
-                scheduling_strategy=strategy,
-            ).remote(*self._arguments)
-            self._members.add(member := Member(actor, shape))
-            self.roll_call[actor.node.remote()] = member
+            self._start(shape)
 
-    def hear(self, reference: Any) -> None:
-        """Take the answer to a roll call: a member has started, or it has loaded."""
-        member = self.roll_call.pop(reference)
+    def finish_check(self, reference: Any) -> None:
+        """Take the result of a readiness check: an actor has started, or it has loaded."""
+        actor = self.readiness_checks.pop(reference)
         with plain_errors():
             try:
                 answer = ray.get(reference)
             except RayError as error:
-                self._lose(member, error)
+                self._handle_failed_check(actor, error)
                 return
-        member.node = member.node or answer
-        if not member.is_loaded and not member.loading_since:
-            member.loading_since = time.monotonic()
-            self.roll_call[member.actor.load.remote()] = member
+        actor.node = actor.node or answer
+        if not actor.is_loaded and not actor.loading_since:
+            actor.loading_since = time.monotonic()
+            self.readiness_checks[actor.handle.load.remote()] = actor
             return
-        member.is_loaded, member.loading_since = True, None
+        actor.is_loaded = True
+        actor.loading_since = None
         self._failed_starts = 0
-        self._free.setdefault(member.node, deque()).extend([member] * member.shape.threads)
+        self._free_slots.setdefault(actor.node, deque()).extend([actor] * actor.shape.threads)
 
-    def take(self, near: str | None) -> Member | None:
-        """A member with room for a call, on the node `near` if there is one."""
-        if not self._free:
+    def acquire(self, near: str | None) -> PooledActor | None:
+        """An actor with room for a call, on the node `near` if there is one."""
+        if not self._free_slots:
             return None
-        node = near if near in self._free else next(iter(self._free))
-        member = self._free[node].popleft()
-        if not self._free[node]:
-            del self._free[node]
-        member.calls += 1
-        return member
+        node = near if near in self._free_slots else next(iter(self._free_slots))
+        actor = self._free_slots[node].popleft()
+        if not self._free_slots[node]:
+            del self._free_slots[node]
+        actor.calls += 1
+        return actor
 
-    def give_back(self, member: Member) -> None:
-        member.calls -= 1
-        if member in self._members:
-            self._free.setdefault(member.node, deque()).append(member)
+    def release(self, actor: PooledActor) -> None:
+        actor.calls -= 1
+        if actor in self._actors:
+            self._free_slots.setdefault(actor.node, deque()).append(actor)
 
-    def replace(self, member: Member) -> None:
-        """End a member that died or hung. The next `resize` starts another."""
-        self._dismiss(member)
-        # Its node may be gone, and a job should not be blamed for each idle actor there.
-        for neighbour in {m for m in self._free.get(member.node, ()) if not m.calls}:
-            self._withdraw(neighbour)
-            self.roll_call[neighbour.actor.node.remote()] = neighbour
+    def replace(self, actor: PooledActor) -> None:
+        """End an actor that died or hung. The next `resize` starts another."""
+        self._kill(actor)
+        # Its node may be gone, and a job should not lose an attempt to each idle actor there.
+        idle = {other for other in self._free_slots.get(actor.node, ()) if not other.calls}
+        for neighbour in idle:
+            self._remove_free_slots(neighbour)
+            self.readiness_checks[neighbour.handle.node.remote()] = neighbour
 
     def close(self) -> None:
         """Idle actors would hold their CPUs."""
-        for member in self._members:
-            ray.kill(member.actor)
+        for actor in self._actors:
+            ray.kill(actor.handle)
 
-    def _lose(self, member: Member, error: RayError) -> None:
-        """Raises unless another member might do better."""
-        cause = root_cause(error)
-        has_died = isinstance(cause, RayError)
-        if not has_died and not is_gpu_fault(cause):
-            raise error  # It could not load, and the next would fare no better.
-        self._dismiss(member)
-        self._failed_starts += not member.is_loaded
-        if self._failed_starts <= RETRIES * len(self.shapes) or self.is_staffed:
-            return
-        if has_died and member.loading_since:
-            raise LoadFailed(first_line(cause))
-        raise error
+    def _switch_plan_if_crowded(self) -> None:
+        if self.has_ready_actor:
+            self._last_ready_at = time.monotonic()
+        overdue = time.monotonic() - self._last_ready_at > CROWDED_AFTER_S
+        if self._crowded_plan and overdue and ray.available_resources().get("CPU", 0) >= 1:
+            self._plan = self._crowded_plan
 
     def _replan(self) -> None:
         self.shapes = self._plan()
         self.slots = sum(shape.threads for shape in self.shapes)
 
-    def _dismiss(self, member: Member) -> None:
-        self._members.discard(member)
-        self._withdraw(member)
-        self.roll_call = {call: m for call, m in self.roll_call.items() if m is not member}
-        ray.kill(member.actor)
+    def _start(self, shape: Shape) -> None:
+        strategy = shape.node and NodeAffinitySchedulingStrategy(shape.node, soft=True)
+        handle = self._kind.options(
+            num_cpus=shape.cpus,
+            num_gpus=shape.gpus,
+            max_concurrency=shape.threads,
+            scheduling_strategy=strategy,
+        ).remote(*self._arguments)
+        actor = PooledActor(handle, shape)
+        self._actors.add(actor)
+        self.readiness_checks[handle.node.remote()] = actor
 
-    def _withdraw(self, member: Member) -> None:
-        if others := deque(m for m in self._free.pop(member.node, ()) if m is not member):
-            self._free[member.node] = others
+    def _handle_failed_check(self, actor: PooledActor, error: RayError) -> None:
+        """Raises unless another actor might do better."""
+        cause = root_cause(error)
+        has_died = isinstance(cause, RayError)
+        if not has_died and not is_gpu_fault(cause):
+            raise error  # It could not load, and the next would fare no better.
+        self._kill(actor)
+        if not actor.is_loaded:
+            self._failed_starts += 1
+        if self._failed_starts <= RETRIES * len(self.shapes) or self.has_ready_actor:
+            return
+        if has_died and actor.loading_since:
+            raise LoadFailed(first_line(cause))
+        raise error
+
+    def _kill(self, actor: PooledActor) -> None:
+        self._actors.discard(actor)
+        self._remove_free_slots(actor)
+        self.readiness_checks = {
+            call: other for call, other in self.readiness_checks.items() if other is not actor
+        }
+        ray.kill(actor.handle)
+
+    def _remove_free_slots(self, actor: PooledActor) -> None:
+        on_node = self._free_slots.pop(actor.node, ())
+        others = deque(other for other in on_node if other is not actor)
+        if others:
+            self._free_slots[actor.node] = others
+
+
+def _most_useful_first(actor: PooledActor) -> tuple[bool, bool, bool]:
+    """A sort key: loaded actors, then started ones, and busy ones before idle ones."""
+    return not actor.is_loaded, not actor.node, not actor.calls

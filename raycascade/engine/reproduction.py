@@ -28,11 +28,13 @@ _REMEDY = "Restore it and the files that it reads, or choose a new folder."
 
 def replay_bank(cluster: Cluster, bank: Bank, count: int | None) -> int:
     """Re-execute `count` random states, or all. Returns how many, having found no difference."""
-    world, total = bank.manifest.world, bank.manifest.states
+    world = bank.manifest.world
+    total = bank.manifest.states
     world.require_installed()
     count = min(count or total, total)
     batches = _sample(bank, count, REPLAY_BATCH / max(1, world.work))
-    _replayed(cluster, world, batches, count).require_identical(bank.manifest, bank.folder)
+    replay = _replayed(cluster, world, batches, count)
+    replay.require_identical(bank.manifest, bank.folder)
     return count
 
 
@@ -60,9 +62,11 @@ def require_reproduced(
             f"The simulator no longer gives what {folder} holds ({replay.examples[0]}): "
             f"{replay.differing_states:,} of {count:,} states differ. {_REMEDY}"
         )
-    drawn = [index for index, shard in shards.items() if views and shard.view_sums]
+    drawn = [index for index, shard in shards.items() if shard.view_sums]
+    if not views or not drawn:
+        return
     jobs = ((index, partial(_view_sums, world, manifest.encode, rows(index))) for index in drawn)
-    for index, sums in run_tasks(cluster, jobs) if drawn else ():
+    for index, sums in run_tasks(cluster, jobs):
         stored = shards[index].view_sums
         if not np.allclose(sums, stored, rtol=0, atol=ROUNDING * stored[0]):
             raise RaycascadeError(
@@ -73,7 +77,8 @@ def require_reproduced(
 
 def _view_sums(world: World, encode: Encode, rows: Arrays) -> tuple[float, ...]:
     simulator = simulator_of(world)
-    return view_sums(views_to_encode(simulator, restore(simulator, rows), rows["actions"], encode))
+    starts = restore(simulator, rows)
+    return view_sums(views_to_encode(simulator, starts, rows["actions"], encode))
 
 
 def _replayed(cluster: Cluster, world: World, batches: Iterable[Arrays], count: int) -> Replay:
@@ -95,7 +100,8 @@ def _replayed(cluster: Cluster, world: World, batches: Iterable[Arrays], count: 
 
 def _sample(bank: Bank, count: int, batch: float) -> Iterator[Arrays]:
     """Batches of physical rows that hold `count` states, drawn without replacement."""
-    rng, parts = np.random.default_rng(), []
+    rng = np.random.default_rng()
+    parts = []
     sizes = [shard.states for shard in bank.manifest.shards]
     quotas = rng.multivariate_hypergeometric(sizes, count)
     for index in np.flatnonzero(quotas).tolist():

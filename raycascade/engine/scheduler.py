@@ -1,7 +1,7 @@
 """Jobs through a series of pools, with bounds on the work in flight, on retries and on waiting.
 
-An actor gets a call only when it can start it. So a call's time is its own, and a death is laid
-at the door of the jobs that were running.
+An actor gets a call only when it can start it. So a call's time is its own, and an actor's death
+counts only against the jobs that were running on it.
 """
 
 import time
@@ -23,13 +23,13 @@ from raycascade.engine.failures import (
     plain_errors,
     root_cause,
 )
-from raycascade.engine.pool import LoadFailed, Member, Pool
+from raycascade.engine.pool import LoadFailed, Pool, PooledActor
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say
 
 Job = TypeVar("Job")
 
-# Calls are pure, so one that raised would raise again. The other mishaps may be bad luck.
+# Calls are pure, so one that raised would raise again. The other failures may be bad luck.
 ATTEMPTS = {"raised": 1, "hung": 2, "died": 1 + RETRIES, "lost": 20}
 # A user's model makes its first call as part of loading.
 _LOADING = "while loading or in its first call"
@@ -47,52 +47,68 @@ class Step(Generic[Job]):
 class JobFailed(Exception):
     def __init__(self, job: Any, step: str, reason: str) -> None:
         super().__init__(f"The {step} {reason}")
-        self.job, self.step = job, step
+        self.job = job
+        self.step = step
 
 
 @dataclass
-class _Flight(Generic[Job]):
+class _JobState(Generic[Job]):
     job: Job
     step: int = 0
     value: Any = None
+    """The previous step's result."""
     node: str | None = None
-    mishaps: Counter[str] = field(default_factory=Counter)
+    """Where the previous step ran."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """By their names in ATTEMPTS."""
+
+
+@dataclass(frozen=True)
+class _RunningCall(Generic[Job]):
+    state: _JobState[Job]
+    actor: PooledActor
+    deadline: float
 
 
 class Scheduler(Generic[Job]):
     def __init__(self, steps: Sequence[Step[Job]], patience_s: float, backlog: int = 0) -> None:
         """`backlog` jobs are taken beyond those that the pools have room for."""
-        self._steps, self._backlog = steps, backlog
-        self._queues: list[deque[_Flight[Job]]] = [deque() for _ in steps]
-        self._running: dict[Any, tuple[_Flight[Job], Member, float]] = {}
+        self._steps = steps
+        self._backlog = backlog
+        self._queues: list[deque[_JobState[Job]]] = [deque() for _ in steps]
+        self._running: dict[Any, _RunningCall[Job]] = {}
         self._finished: deque[tuple[Job, Any]] = deque()
         needs = [min(step.pool.shapes, key=lambda shape: shape.cpus) for step in steps]
         self._shortages = [Shortage(need.cpus, need.gpus, patience_s) for need in needs]
         self._hung_loads: Counter[str] = Counter()
-        self._next_check = 0.0
+        self._supervise_at = 0.0
 
     def run(
         self, jobs: Iterable[Job], *, keep_pools: bool = False
     ) -> Generator[tuple[Job, Any], None, None]:
         """(job, the last step's result), as they finish. The pools end with it, unless kept."""
-        source, exhausted = iter(jobs), False
+        source = iter(jobs)
+        exhausted = False
         try:
             while not exhausted or self._in_flight or self._finished:
                 # A generator may be slow to yield, and the actors need work in the meantime.
                 wanted = self._room if isinstance(jobs, Sequence) else min(1, self._room)
-                admitted = [_Flight(job) for job in islice(source, wanted)]
+                admitted = [_JobState(job) for job in islice(source, wanted)]
                 exhausted = exhausted or len(admitted) < wanted
                 self._queues[0] += admitted
                 self._dispatch()
                 while self._finished:
                     yield self._finished.popleft()
                 if self._in_flight:
-                    self._collect(block=self._next_check > 0 and (exhausted or not self._room))
-                    self._check()
+                    can_admit = not exhausted and self._room > 0
+                    # Until `_supervise` has started the actors, there is nothing to wait for.
+                    self._collect(block=self._supervise_at > 0 and not can_admit)
+                    self._supervise()
                     self._dispatch()
         finally:
-            for step in () if keep_pools else self._steps:
-                step.pool.close()
+            if not keep_pools:
+                for step in self._steps:
+                    step.pool.close()
 
     @property
     def _in_flight(self) -> int:
@@ -105,94 +121,105 @@ class Scheduler(Generic[Job]):
 
     def _dispatch(self) -> None:
         for step, queue in zip(self._steps, self._queues, strict=True):
-            while queue and (member := step.pool.take(queue[0].node)):
-                flight = queue.popleft()
-                reference = step.call(member.actor, flight.job, flight.value)
-                self._running[reference] = flight, member, time.monotonic() + step.timeout_s
+            while queue:
+                actor = step.pool.acquire(near=queue[0].node)
+                if actor is None:
+                    break
+                state = queue.popleft()
+                reference = step.call(actor.handle, state.job, state.value)
+                deadline = time.monotonic() + step.timeout_s
+                self._running[reference] = _RunningCall(state, actor, deadline)
 
     def _collect(self, *, block: bool) -> None:
-        roll_calls = {call: step for step in self._steps for call in step.pool.roll_call}
-        pending = [*self._running, *roll_calls]
+        step_of_check = {call: step for step in self._steps for call in step.pool.readiness_checks}
+        pending = [*self._running, *step_of_check]
         if not pending:
-            self._next_check = 0
+            self._supervise_at = 0
             return
         if block:
             ray.wait(pending, timeout=POLL_S)
-        for reference in ray.wait(pending, num_returns=len(pending), timeout=0)[0]:
+        ready, _ = ray.wait(pending, num_returns=len(pending), timeout=0)
+        for reference in ready:
             if reference in self._running:
                 self._receive(reference)
-            elif reference in roll_calls[reference].pool.roll_call:
-                self._hear(roll_calls[reference], reference)
+            else:
+                self._finish_readiness_check(step_of_check[reference], reference)
 
-    def _hear(self, step: Step[Job], reference: Any) -> None:
+    def _finish_readiness_check(self, step: Step[Job], reference: Any) -> None:
+        if reference not in step.pool.readiness_checks:
+            return  # Its actor has been killed since.
         try:
-            step.pool.hear(reference)
+            step.pool.finish_check(reference)
         except LoadFailed as failure:
             raise RaycascadeError(
                 f"The {step.name} died {_LOADING} ({failure}). {RESUMABLE}"
             ) from None
 
     def _receive(self, reference: Any) -> None:
-        flight, member, _ = self._running.pop(reference)
-        pool = self._steps[flight.step].pool
-        pool.give_back(member)
+        call = self._running.pop(reference)
+        state = call.state
+        pool = self._steps[state.step].pool
+        pool.release(call.actor)
         with plain_errors():
             try:
-                flight.value, flight.node = ray.get(reference), member.node
+                state.value = ray.get(reference)
             except RayError as error:
                 cause = root_cause(error)
                 if isinstance(cause, RaycascadeError | ModuleNotFoundError | OutOfDiskError):
                     raise
                 if isinstance(cause, ObjectLostError):
-                    self._retry(flight, "lost", f"lost its data ({first_line(cause)})")
+                    self._retry(state, "lost", f"lost its data ({first_line(cause)})")
                 elif isinstance(cause, RayError) or is_gpu_fault(cause):
-                    pool.replace(member)
-                    self._retry(flight, "died", f"died ({first_line(cause)})")
+                    pool.replace(call.actor)
+                    self._retry(state, "died", f"died ({first_line(cause)})")
                 else:
-                    self._retry(flight, "raised", f"raised {cause!r}")
+                    self._retry(state, "raised", f"raised {cause!r}")
                 return
-        flight.step += 1
-        if flight.step < len(self._steps):
-            self._queues[flight.step].append(flight)
+        state.node = call.actor.node
+        state.step += 1
+        if state.step < len(self._steps):
+            self._queues[state.step].append(state)
         else:
-            self._finished.append((flight.job, flight.value))
+            self._finished.append((state.job, state.value))
 
-    def _check(self) -> None:
+    def _supervise(self) -> None:
         """Follows `_collect` at once, so time spent outside this loop counts against no call."""
         now = time.monotonic()
-        if now < self._next_check:
+        if now < self._supervise_at:
             return
-        self._next_check = now + POLL_S
-        for reference, (flight, member, deadline) in list(self._running.items()):
-            if now > deadline:
+        self._supervise_at = now + POLL_S
+        for reference, call in list(self._running.items()):
+            if now > call.deadline:
                 del self._running[reference]
-                step = self._steps[flight.step]
-                step.pool.replace(member)
-                self._retry(flight, "hung", f"gave no result in {step.timeout_s:g} s")
+                step = self._steps[call.state.step]
+                step.pool.replace(call.actor)
+                self._retry(call.state, "hung", f"gave no result in {step.timeout_s:g} s")
         for step, queue, shortage in zip(self._steps, self._queues, self._shortages, strict=True):
             self._replace_hung_loaders(step)
             step.pool.resize()
             shortage.note(waiting=bool(queue) and not step.pool.has_started)
 
     def _replace_hung_loaders(self, step: Step[Job]) -> None:
-        if step.pool.is_staffed:
+        if step.pool.has_ready_actor:
             self._hung_loads[step.name] = 0
-        for member in step.pool.loading_for(step.timeout_s):
-            step.pool.replace(member)
+        for actor in step.pool.loading_for(step.timeout_s):
+            step.pool.replace(actor)
             self._hung_loads[step.name] += 1
-            if self._hung_loads[step.name] >= ATTEMPTS["hung"] and not step.pool.is_staffed:
+            is_last_attempt = self._hung_loads[step.name] >= ATTEMPTS["hung"]
+            if is_last_attempt and not step.pool.has_ready_actor:
                 raise RaycascadeError(
                     f"The {step.name} hung {_LOADING}: it gave no result in {step.timeout_s:g} s. "
                     f"If it is only slow, raise --timeout. {RESUMABLE}"
                 )
             say(f"The {step.name} hung {_LOADING}. Starting it again.")
 
-    def _retry(self, flight: _Flight[Job], mishap: str, reason: str) -> None:
-        name = self._steps[flight.step].name
-        flight.mishaps[mishap] += 1
-        if flight.mishaps[mishap] >= ATTEMPTS[mishap]:
-            raise JobFailed(flight.job, name, reason)
-        say(f"One {name} call {mishap.replace('lost', 'lost its data')}. Trying it again.")
+    def _retry(self, state: _JobState[Job], failure: str, reason: str) -> None:
+        name = self._steps[state.step].name
+        state.failures[failure] += 1
+        if state.failures[failure] >= ATTEMPTS[failure]:
+            raise JobFailed(state.job, name, reason)
+        happened = "lost its data" if failure == "lost" else failure
+        say(f"One {name} call {happened}. Trying it again.")
         # From the first step, since a step's result lives only as long as the actor that made it.
-        self._queues[0].appendleft(_Flight(flight.job, mishaps=flight.mishaps))
-        self._next_check = min(self._next_check, time.monotonic())
+        self._queues[0].appendleft(_JobState(state.job, failures=state.failures))
+        self._supervise_at = min(self._supervise_at, time.monotonic())

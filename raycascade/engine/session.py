@@ -34,7 +34,7 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    leftovers = ExitStack()
+    cleanup = ExitStack()
     try:
         with (
             # This prints Ray's remarks on stdout. Failures that matter arrive as exceptions.
@@ -42,21 +42,21 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
             # Ray's handler dumps a C stack on SIGTERM.
             patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
             patch.dict(os.environ, RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1"),
-            _joined(address) if address else _private(cpus, leftovers),
+            _joined(address) if address else _private(cpus, cleanup),
         ):
             yield
     finally:
-        with _interrupt_deferred(), leftovers:
+        with _interrupt_deferred(), cleanup:
             ray.shutdown(wait_for_processes=True)
         # Ray keeps a token for the life of the process, and the next cluster has another.
         AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
-def _private(cpus: int | None, leftovers: ExitStack) -> Iterator[None]:
+def _private(cpus: int | None, cleanup: ExitStack) -> Iterator[None]:
     """A single node that listens on loopback, needs a token and contacts nothing outside.
 
-    Closing `leftovers` removes its files, which must wait until it has shut down.
+    Closing `cleanup` removes its files, which must wait until it has shut down.
     """
     environment = {
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
@@ -80,7 +80,7 @@ def _private(cpus: int | None, leftovers: ExitStack) -> Iterator[None]:
                     "local",
                     num_cpus=cpus or usable_cores(),  # Ray's own count ignores CPU affinity.
                     include_dashboard=False,
-                    _temp_dir=leftovers.enter_context(_temporary_folder()),
+                    _temp_dir=cleanup.enter_context(_temporary_folder()),
                     **_QUIET,
                 )
         except (OSError, RuntimeError) as error:

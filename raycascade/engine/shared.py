@@ -17,6 +17,6 @@ class Shared:
 
 
 def call_with_values(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
-    """Call a function with the content of any parcels among its arguments."""
-    opened = (each.get() if isinstance(each, Shared) else each for each in arguments)
-    return function(*opened, **keywords)
+    """Call a function, with each Shared among its positional arguments replaced by its value."""
+    values = (each.get() if isinstance(each, Shared) else each for each in arguments)
+    return function(*values, **keywords)

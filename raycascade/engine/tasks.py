@@ -39,32 +39,38 @@ def run_tasks(
     """
     gpus = cluster.gpu_share(gpu_share)
     # By default each call on a GPU gets a new process. One that is kept stays on its first GPU.
-    calls = int(bool(gpus) and not cluster.has_single_gpu_nodes)
-    task: Any = ray.remote(num_gpus=gpus, max_retries=RETRIES, max_calls=calls)(_task)
+    max_calls = 1 if gpus and not cluster.has_single_gpu_nodes else 0  # 0 is no limit.
+    task: Any = ray.remote(num_gpus=gpus, max_retries=RETRIES, max_calls=max_calls)(_task)
     shortage = Shortage(1, gpus, cluster.request.patience_s)
     device = cluster.device if gpu_share else "cpu"
     keywords = {"device": device} if gpu_share else {}
     running: dict[Any, Key] = {}
     begun: set[Any] = set()
     jobs = iter(jobs)
-    going_on: deque[tuple[Key, Callable[..., Result]]] = deque()
+    follow_ups: deque[tuple[Key, Callable[..., Result]]] = deque()
     while True:
-        due = chain(jobs, (going_on.popleft() for _ in range(len(going_on))))
-        slots = min(cluster.cpus, gpu_slots(cluster.nodes(), gpus)) if gpus else cluster.cpus
-        for key, function in islice(due, max(0, slots - len(running))):
-            running[task.remote(partial(function, **keywords), device)] = key
+        due = chain(jobs, (follow_ups.popleft() for _ in range(len(follow_ups))))
+        slots = cluster.cpus
+        if gpus:
+            slots = min(slots, gpu_slots(cluster.nodes(), gpus))
+        free_slots = max(0, slots - len(running))
+        for key, function in islice(due, free_slots):
+            call = task.remote(partial(function, **keywords), device)
+            running[call] = key
         if not running:
             return
         ready: list[Any] = ray.wait(list(running), timeout=POLL_S)[0]
-        shortage.note(waiting=not ready and not (begun and cluster.can_run(1, gpus)))
+        is_progressing = ready or (begun and cluster.can_run(1, gpus))
+        shortage.note(waiting=not is_progressing)
         for call in ready:
             with plain_errors():
                 result = ray.get(next(call))
-            begun ^= {call}
-            if call in begun:
+            if call not in begun:  # A task's first value only says that it has begun.
+                begun.add(call)
                 continue
+            begun.remove(call)
             key = running.pop(call)
-            if more := then(key, result):
-                going_on.append((key, more))
+            if follow_up := then(key, result):
+                follow_ups.append((key, follow_up))
             else:
                 yield key, result
