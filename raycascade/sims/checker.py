@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, take
+from raycascade.arrays import Arrays, FloatArray, IntArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
 from raycascade.sims.contract import EpisodeOver, Simulator
@@ -22,8 +22,11 @@ Procedure = Callable[[FloatArray], FloatArray]
 def _unequal(a: FloatArray, b: FloatArray) -> list[list[int]]:
     """For each row that differs in any bit, the first place where it does."""
     unequal = a.view(np.uint64) != b.view(np.uint64)
-    rows = np.flatnonzero(unequal.reshape(len(a), -1).any(axis=1)).tolist()
-    return [[row, *map(int, np.unravel_index(unequal[row].argmax(), a.shape[1:]))] for row in rows]
+    places = []
+    for row in np.flatnonzero(unequal.reshape(len(a), -1).any(axis=1)).tolist():
+        first = np.unravel_index(unequal[row].argmax(), a.shape[1:])
+        places.append([row, *map(int, first)])
+    return places
 
 
 def replayed(world: World, simulator: Simulator, rows: Arrays) -> Arrays:
@@ -44,7 +47,8 @@ def describe_differences(rows: Arrays, again: Arrays) -> list[str]:
     for column, values in again.items():
         if column not in rows or rows[column].shape != values.shape:
             raise RaycascadeError(f"The bank's '{column}' is missing, or is not of this world.")
-        for row, *place in _unequal(stored := rows[column], values):
+        stored = rows[column]
+        for row, *place in _unequal(stored, values):
             messages.setdefault(
                 row,
                 f"seed {rows['seed'][row]}: {column}{place} is {float(stored[row, *place])!r}, "
@@ -69,12 +73,15 @@ class Finding:
 def sample(given: Arrays, states: int, first_seed: int) -> Arrays:
     """The first seeds, with their rows of any file of starts."""
     rows = take(given, slice(states))
-    return {"seed": first_seed + np.arange(min([states, *map(len, rows.values())])), **rows}
+    count = min([states, *map(len, rows.values())])
+    return {"seed": first_seed + np.arange(count), **rows}
 
 
 def require_exact(world: World, given: Arrays, first_seed: int) -> None:
     """A short check, before a build from the user's own simulator."""
-    for finding in examine(world, sample(given, 3, first_seed)) if world.simulator_code else ():
+    if not world.simulator_code:
+        return
+    for finding in examine(world, sample(given, 3, first_seed)):
         if finding.test != _EFFECT:
             finding.require_passed("these starts")
         else:  # In so few states, that may be chance.
@@ -83,7 +90,7 @@ def require_exact(world: World, given: Arrays, first_seed: int) -> None:
             )
 
 
-def is_lively(world: World, given: Arrays) -> bool:
+def candidates_differ(world: World, given: Arrays) -> bool:
     """Whether most states' candidates differ, as they do not once an episode is over."""
     simulator = world.replaying_simulator()
     try:
@@ -91,7 +98,8 @@ def is_lively(world: World, given: Arrays) -> bool:
         outcomes = simulator.rollout(starts, rows["actions"][:, :CHECKED_CANDIDATES])
     except EpisodeOver:
         return False
-    return bool((outcomes != outcomes[:, :1]).any(axis=(1, 2)).mean() >= 0.5)
+    differs = (outcomes != outcomes[:, :1]).any(axis=(1, 2))
+    return bool(differs.mean() >= 0.5)
 
 
 def examine(world: World, given: Arrays) -> Iterator[Finding]:
@@ -100,7 +108,8 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
     The truth is each candidate alone, replayed from its seed on a simulator of its own.
     """
     _, rows = draw(world, world.replaying_simulator(), given)
-    seeds, actions = rows["seed"], rows["actions"][:, :CHECKED_CANDIDATES]
+    seeds = rows["seed"]
+    actions = rows["actions"][:, :CHECKED_CANDIDATES]
     states = [take(rows, slice(row, row + 1)) for row in range(len(seeds))]
 
     def run(simulator: Simulator, rows: Arrays, actions: FloatArray) -> FloatArray:
@@ -109,14 +118,19 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
     def apart(make: Callable[[], Simulator], candidates: int) -> Procedure:
         """A new simulator for each state and so many of its candidates."""
         cuts = range(candidates, actions.shape[1], candidates)
-        return lambda actions: np.concatenate(
-            [
-                np.hstack([run(make(), state, part[None]) for part in np.split(own, cuts)])
-                for state, own in zip(states, actions, strict=True)
-            ]
-        )
+
+        def outcomes(actions: FloatArray) -> FloatArray:
+            by_state = []
+            for state, own in zip(states, actions, strict=True):
+                parts = [run(make(), state, part[None]) for part in np.split(own, cuts)]
+                by_state.append(np.hstack(parts))
+            return np.concatenate(by_state)
+
+        return outcomes
 
     def together(order: slice) -> Procedure:
+        """One simulator for all, with the states and the candidates in this order."""
+
         def outcomes(actions: FloatArray) -> FloatArray:
             simulator = world.simulator()
             return run(simulator, take(rows, order), actions[order, order])[order, order]
@@ -133,21 +147,14 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
         "the order does not matter": together(slice(None, None, -1)),
     }
     for test, procedure in tests.items():
-        found = _unequal(expected, outcomes := procedure(actions))
-        difference = None
-        if found:
-            steps, place, values = _earliest(
-                truth, procedure, actions, found[0], expected, outcomes
+        outcomes = procedure(actions)
+        if _unequal(expected, outcomes):
+            steps, expected, outcomes = _shortest_differing(
+                truth, procedure, actions, expected, outcomes
             )
-            row, candidate, number = place
-            when = f"with candidates of length {steps}" if steps else "before any step"
-            difference = (
-                f"seed {seeds[row]}, candidate {candidate}, {when}: state[{number}] is "
-                f"{values[1]!r}, but {values[0]!r} in a fresh replay from the seed"
-            )
-        yield Finding(test, difference)
-        if found:
+            yield Finding(test, _describe_first_difference(seeds, steps, expected, outcomes))
             return
+        yield Finding(test, None)
     if not np.isfinite(expected).all():
         row = np.argwhere(~np.isfinite(expected))[0, 0]
         yield Finding("states are finite", f"seed {seeds[row]} gives NaN or infinity")
@@ -156,20 +163,39 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
         yield Finding(_EFFECT, "every candidate gives the same final state")
 
 
-def _earliest(
+def _shortest_differing(
     truth: Procedure,
     procedure: Procedure,
     actions: FloatArray,
-    place: list[int],
-    *outcomes: FloatArray,
-) -> tuple[int, list[int], list[float]]:
-    """The shortest candidates with which the two differ, where, and their values there."""
-    agreeing, steps = -1, actions.shape[2]
-    while steps - agreeing > 1:
-        middle = (agreeing + steps) // 2
-        shorter = truth(actions[:, :, :middle]), procedure(actions[:, :, :middle])
-        if found := _unequal(*shorter):
-            steps, place, outcomes = middle, found[0], shorter
+    expected: FloatArray,
+    outcomes: FloatArray,
+) -> tuple[int, FloatArray, FloatArray]:
+    """By bisection, the least length of candidates with which the two differ, and their results.
+
+    `expected` and `outcomes` are their results for the whole of `actions`.
+    """
+    agreeing = -1
+    differing = actions.shape[2]
+    while differing - agreeing > 1:
+        middle = (agreeing + differing) // 2
+        shorter_expected = truth(actions[:, :, :middle])
+        shorter_outcomes = procedure(actions[:, :, :middle])
+        if _unequal(shorter_expected, shorter_outcomes):
+            differing = middle
+            expected, outcomes = shorter_expected, shorter_outcomes
         else:
             agreeing = middle
-    return steps, place, [float(values[*place]) for values in outcomes]
+    return differing, expected, outcomes
+
+
+def _describe_first_difference(
+    seeds: IntArray, steps: int, expected: FloatArray, outcomes: FloatArray
+) -> str:
+    row, candidate, number = _unequal(expected, outcomes)[0]
+    wanted = float(expected[row, candidate, number])
+    found = float(outcomes[row, candidate, number])
+    when = f"with candidates of length {steps}" if steps else "before any step"
+    return (
+        f"seed {seeds[row]}, candidate {candidate}, {when}: state[{number}] is "
+        f"{found!r}, but {wanted!r} in a fresh replay from the seed"
+    )

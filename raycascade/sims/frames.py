@@ -43,8 +43,10 @@ def _taps(source: int, size: int) -> IntArray:
     """For each new pixel: its two old ones, and their weights in 2048ths."""
     centres = ((np.arange(size) + 0.5) * (source / size) - 0.5).astype(np.float32)
     before = np.floor(centres)
-    weights = np.rint(_ONE * np.stack([1 - (centres - before), centres - before]))
-    return np.vstack([np.clip([before, before + 1], 0, source - 1), weights]).T.astype(np.int64)
+    fraction = centres - before
+    weights = np.rint(_ONE * np.stack([1 - fraction, fraction]))
+    neighbours = np.clip([before, before + 1], 0, source - 1)
+    return np.vstack([neighbours, weights]).T.astype(np.int64)
 
 
 @njit(cache=True, nogil=True)
@@ -52,9 +54,11 @@ def _bilinear(frame: Images, rows: IntArray, columns: IntArray) -> Images:
     """In whole numbers, dropping bits where OpenCV does."""
     result = np.empty((len(rows), len(columns), 3), np.uint8)
     for y in range(len(rows)):
-        upper, lower, above, below = frame[rows[y, 0]], frame[rows[y, 1]], rows[y, 2], rows[y, 3]
+        upper, lower = frame[rows[y, 0]], frame[rows[y, 1]]
+        above, below = rows[y, 2], rows[y, 3]
         for x in range(len(columns)):
-            i, j, left, right = columns[x, 0], columns[x, 1], columns[x, 2], columns[x, 3]
+            i, j = columns[x, 0], columns[x, 1]
+            left, right = columns[x, 2], columns[x, 3]
             for c in range(3):
                 top = (upper[i, c] * left + upper[j, c] * right) >> 4
                 bottom = (lower[i, c] * left + lower[j, c] * right) >> 4

@@ -25,7 +25,8 @@ class RecordedActions:
     """The `actions` of a file's rows, made when they are indexed: they are many times its size."""
 
     def __init__(self, world: World, given: Arrays) -> None:
-        self._world, self._experts = world, given["expert_actions"]
+        self._world = world
+        self._experts = given["expert_actions"]
         if world.candidate_count > len(self):
             raise RaycascadeError(
                 f"{world.candidate_count - 1:,} recorded candidates need as many other rows, but "
@@ -92,7 +93,8 @@ def _origins(world: World, given: Arrays) -> FloatArray:
 
 def _groups(contexts: FloatArray, least: int) -> list[IntArray]:
     """Rows with nearby contexts, by halving along the number that varies most."""
-    groups, pending = [], [np.arange(len(contexts))]
+    groups = []
+    pending = [np.arange(len(contexts))]
     while pending:
         members = pending.pop()
         spreads = np.ptp(contexts[members], axis=0)

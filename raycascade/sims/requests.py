@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray
+from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
 from raycascade.sims.catalogue import PRESETS, WORLDS, AnyWorld
@@ -31,10 +31,12 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
     """
     with redirect_stdout(sys.stderr):
         defaults, inline = _defaults(env)
-        wanted = inline | {key: value for key, value in settings.items() if value is not None}
+        overrides = {key: value for key, value in settings.items() if value is not None}
+        wanted = inline | overrides
         kind = WORLDS[defaults["name"]]
         _require_no_conflict(kind, wanted, source)
-        fields, given = defaults | wanted, Arrays()
+        fields = defaults | wanted
+        given = Arrays()
         if "starts" in wanted:
             fields["starts"], given = _starts(wanted["starts"])
         if "goal_origin" in given:
@@ -43,14 +45,17 @@ def make_world(env: Any, settings: Mapping[str, Any], source: object) -> tuple[A
                 del given["goal_origin"]
         if given:
             fields["starts"] = choice_for(given)
+
         usual = dict(defaults.get("candidates", {}))
+        chosen = wanted.get("candidates")
         if "expert_actions" in given:
-            candidates = _beside_expert(wanted.get("candidates"), usual, given["expert_actions"])
+            candidates = _candidates_with_expert(chosen, usual, given["expert_actions"])
         else:
-            candidates = _candidates(wanted.get("candidates"), usual)
+            candidates = _candidates(chosen, usual)
         if isinstance(candidates, Reference):
             stand_in = kind.parse(fields | {"candidates": {"kind": "random"}}, source)
-            candidates = _probed(stand_in, candidates, given)
+            candidates = _function_candidates(stand_in, candidates, given)
+
         world = kind.parse(fields | {"candidates": candidates}, source)
         require_fitting(world, given)
         if isinstance(world.candidates, Recorded):
@@ -94,11 +99,12 @@ def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
                 f"Unknown world '{name}'. Known: {', '.join(PRESETS)}; or give gym:ID, {FORMS}."
             )
         if name.startswith("gym:"):
-            return _described(Reference.of(GYMNASIUM, {"id": name[4:], **inline})), {}
-    return _described(Reference.of(env, lasting=True)), {}
+            arguments = {"id": name.removeprefix("gym:"), **inline}
+            return _custom_world_fields(Reference.of(GYMNASIUM, arguments)), {}
+    return _custom_world_fields(Reference.of(env, lasting=True)), {}
 
 
-def _described(reference: Reference) -> dict[str, Any]:
+def _custom_world_fields(reference: Reference) -> dict[str, Any]:
     chosen = {"candidates": _CUSTOM_CANDIDATES, "goals": True, "stop_at_episode_end": True}
     return probing.describe(reference) | chosen
 
@@ -115,9 +121,11 @@ def _starts(wanted: Any) -> tuple[dict[str, Any] | None, Arrays]:
     table = _table(wanted)
     if table == {"kind": "reset"}:
         return None, {}
-    if table.setdefault("kind", "mid-episode") == "mid-episode":
+    table.setdefault("kind", "mid-episode")
+    if table["kind"] == "mid-episode":
         return table, {}
-    if not (path := Path(str(wanted)).expanduser()).is_file():
+    path = Path(str(wanted)).expanduser()
+    if not path.is_file():
         raise RaycascadeError(f"Starts are reset, mid-episode or an .npz file, not '{wanted}'.")
     return None, read_starts(path)
 
@@ -125,11 +133,14 @@ def _starts(wanted: Any) -> tuple[dict[str, Any] | None, Arrays]:
 def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Reference | None:
     if wanted is None:
         return usual or None
-    table = {} if callable(wanted) else _table(wanted)
-    kind = str(table.setdefault("kind", usual.get("kind", "random")))
-    if callable(wanted) or ":" in kind:
-        table.pop("kind")
-        return Reference.of(wanted if callable(wanted) else kind, table, lasting=True)
+    if callable(wanted):
+        return Reference.of(wanted, lasting=True)
+    table = _table(wanted)
+    table.setdefault("kind", usual.get("kind", "random"))
+    kind = str(table["kind"])
+    if ":" in kind:
+        del table["kind"]
+        return Reference.of(kind, table, lasting=True)
     if table == {"kind": "paper"}:
         return None
     if kind not in ("ring", "random", "recorded"):
@@ -140,11 +151,12 @@ def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Referenc
     return kept | table
 
 
-def _beside_expert(
+def _candidates_with_expert(
     wanted: Any, usual: dict[str, Any], experts: FloatArray
 ) -> dict[str, Any] | Reference | None:
     """Recorded candidates, unless another kind is named. All are as long as the expert's."""
-    other_rows, length = len(experts) - 1, experts.shape[1]
+    other_rows = len(experts) - 1
+    length = experts.shape[1]
     table = {} if wanted is None or callable(wanted) else _table(wanted)
     is_drawn = bool(table.keys() & {"scale", "repeat"}) or other_rows < FEWEST_CANDIDATES
     kind = table.get("kind", "random" if is_drawn else "recorded")
@@ -156,8 +168,9 @@ def _beside_expert(
     return _candidates(wanted, usual)
 
 
-def _probed(world: AnyWorld, function: Reference, given: Arrays) -> dict[str, Any]:
-    first = {"seed": np.zeros(1, np.int64)} | {name: rows[:1] for name, rows in given.items()}
+def _function_candidates(world: AnyWorld, function: Reference, given: Arrays) -> dict[str, Any]:
+    """Call the function on the first state, to learn how many candidates it gives and how long."""
+    first = {"seed": np.zeros(1, np.int64)} | take(given, slice(1))
     states = restore(world.simulator(), first).states
-    count, length = from_function(world, function, states, first["seed"]).shape[1:3]
+    _, count, length, _ = from_function(world, function, states, first["seed"]).shape
     return {"kind": "function", "count": count, "length": length, "function": function}

@@ -45,7 +45,9 @@ def restore(simulator: Simulator, rows: Arrays) -> Snapshot:
 
 def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Snapshot, Arrays]:
     """The starts, and all of their rows that a model may be asked about."""
-    seeds, rows, starts = given["seed"], dict(given), restore(simulator, given)
+    seeds = given["seed"]
+    rows = dict(given)
+    starts = restore(simulator, given)
     if isinstance(world.starts, MidEpisode):
         starts, rows["history"] = _mid_episode(world, simulator, starts, seeds)
     elif len(starts.ended_rows):
@@ -65,7 +67,8 @@ def draw(world: World, simulator: Simulator, given: Arrays) -> tuple[Snapshot, A
         goals = map(world.drawn_goal, starts.states, generators(seeds, GOAL))
         rows["goal"] = rows["goal_origin"] = np.array(list(goals))
     elif world.goals:
-        rows["goal_actions"] = given.get("expert_actions", _outsider(world, starts.states, seeds))
+        drawn = _random_goal_actions(world, starts.states, seeds)
+        rows["goal_actions"] = given.get("expert_actions", drawn)
         rows["goal"] = simulator.rollout(starts, rows["goal_actions"][:, None])[:, 0]
     return starts, rows
 
@@ -89,7 +92,8 @@ def _mid_episode(
         return starts, history
     for attempt in range(1, HISTORY_DRAWS):
         history[ended] = random_history(ended, attempt)
-        ended = ended[simulator.advance(beginnings.part(ended), history[ended]).ended_rows]
+        retried = simulator.advance(beginnings.part(ended), history[ended])
+        ended = ended[retried.ended_rows]
         if not len(ended):
             return simulator.advance(beginnings, history), history
     raise EpisodeOver(
@@ -99,7 +103,8 @@ def _mid_episode(
 
 
 def draw_candidates(world: World, states: FloatArray, seeds: IntArray) -> FloatArray:
-    match chosen := world.candidates:
+    chosen = world.candidates
+    match chosen:
         case Ring():
             angles = 2 * np.pi * np.arange(chosen.count) / chosen.count
             # Rounded, so that neither a maths library's last bit nor cos(π/2) shows.
@@ -118,10 +123,9 @@ def _random(
     world: World, states: FloatArray, recipe: Random, count: int, seeds: IntArray, use: int
 ) -> FloatArray:
     space = world.traits.actions
-    shape, rngs = (
-        (count, -(-recipe.length // recipe.repeat), len(space.low)),
-        generators(seeds, use),
-    )
+    distinct_steps = -(-recipe.length // recipe.repeat)  # Rounded up.
+    shape = (count, distinct_steps, len(space.low))
+    rngs = generators(seeds, use)
     if space.discrete:
         low, high = np.array([space.low, space.high], np.int64)
         draws: FloatArray = np.array([rng.integers(low, high + 1, shape) for rng in rngs], float)
@@ -129,7 +133,8 @@ def _random(
         normal = np.clip([rng.standard_normal(shape) for rng in rngs], -2, 2)
         draws = _around_anchor(world, states, normal, recipe.scale)
         draws = world.confined(states, draws, recipe.repeat)
-    return np.ascontiguousarray(draws.repeat(recipe.repeat, axis=2)[:, :, : recipe.length])
+    held = draws.repeat(recipe.repeat, axis=2)
+    return np.ascontiguousarray(held[:, :, : recipe.length])
 
 
 def _around_anchor(
@@ -140,9 +145,10 @@ def _around_anchor(
     return np.clip(world.anchor(states)[:, None, None] + offsets, space.low, space.high)
 
 
-def _outsider(world: World, states: FloatArray, seeds: IntArray) -> FloatArray:
+def _random_goal_actions(world: World, states: FloatArray, seeds: IntArray) -> FloatArray:
     """One more sequence like the candidates, from a stream of its own."""
-    recipe, length = world.candidates, world.candidate_length
+    recipe = world.candidates
+    length = world.candidate_length
     if not isinstance(recipe, Random):
         recipe = Random(length=length, repeat=length, scale=getattr(recipe, "scale", None))
     return _random(world, states, recipe, 1, seeds, GOAL)[:, 0]
@@ -164,22 +170,26 @@ def from_function(
     seeds: IntArray,
     shape: tuple[int, ...] | None = None,
 ) -> FloatArray:
-    call, size, shared = function.load(), world.traits.action_size, GlobalGenerators()
+    call = function.load()
+    size = world.traits.action_size
+    global_generators = GlobalGenerators()
 
     def for_state(state: FloatArray, seed: int, rng: np.random.Generator) -> FloatArray:
-        shared.seed(seed, CANDIDATES)
+        global_generators.seed(seed, CANDIDATES)
         with function.at_home(), blamed(f"{function.target}, on seed {seed},"):
             actions = np.array(call(state.copy(), rng, **function.arguments), np.float64)
-            if actions.ndim != 3 or actions.shape != (shape or (*actions.shape[:2], size)):
+            allowed = shape or (*actions.shape[:2], size)
+            if actions.ndim != 3 or actions.shape != allowed:
                 expected: Any = shape or f"(candidates, length, {size})"
                 raise RaycascadeError(f"expected shape {expected}, got {actions.shape}.")
             require_playable(world, actions)
         return actions
 
     def for_every_state() -> FloatArray:
-        return np.stack(list(map(for_state, states, seeds.tolist(), generators(seeds, CANDIDATES))))
+        rngs = generators(seeds, CANDIDATES)
+        return np.stack(list(map(for_state, states, seeds.tolist(), rngs)))
 
-    return shared.isolated(for_every_state)
+    return global_generators.isolated(for_every_state)
 
 
 def require_playable(world: World, actions: FloatArray) -> None:
@@ -189,7 +199,8 @@ def require_playable(world: World, actions: FloatArray) -> None:
         fits &= actions == actions.round()
     if not fits.all():
         kind = "whole" if space.discrete else space.convention
+        unplayable = actions[~fits.all(axis=-1)]
         raise RaycascadeError(
-            f"the action {actions[~fits.all(axis=-1)][0].tolist()} is not among this world's: "
+            f"the action {unplayable[0].tolist()} is not among this world's: "
             f"{kind} actions from {list(space.low)} to {list(space.high)}."
         )

@@ -1,4 +1,4 @@
-"""Snapshot, goals and expert actions from an .npz file: one row for each state."""
+"""Starts, goals and expert actions from an .npz file: one row for each state."""
 
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,9 @@ def _column(path: Path, name: str, array: NDArray[Any]) -> NDArray[Any]:
     whole = name in ("seeds", "episode")
     kinds = "iu" if whole else "iuf"
     if array.ndim != axes or not array.size or array.dtype.kind not in kinds:
+        numbers = "whole numbers" if whole else "numbers"
         raise RaycascadeError(
-            f"{path}: '{name}' must hold {'whole ' * whole}numbers on {axes} axes, "
+            f"{path}: '{name}' must hold {numbers} on {axes} axes, "
             f"not {array.dtype} of shape {array.shape}."
         )
     values = np.ascontiguousarray(array, np.int64 if whole else np.float64)
@@ -63,9 +64,12 @@ def _column(path: Path, name: str, array: NDArray[Any]) -> NDArray[Any]:
 def _episode_numbers(ids: NDArray[Any]) -> NDArray[Any]:
     """Text ids are numbered in their sorted order. Whole numbers stay, even if held as floats."""
     if ids.dtype.kind in "SU":
-        return np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
-    if ids.dtype.kind == "f" and ((ids == ids.round()) & (abs(ids) < 2.0**53)).all():
-        return ids.astype(np.int64)
+        _, numbers = np.unique(ids, return_inverse=True)
+        return numbers.reshape(ids.shape)
+    if ids.dtype.kind == "f":
+        is_exact = (ids == ids.round()) & (abs(ids) < 2.0**53)
+        if is_exact.all():
+            return ids.astype(np.int64)
     return ids
 
 
@@ -82,15 +86,20 @@ def require_fitting(world: World, given: Arrays) -> None:
     size = world.traits.action_size
     for name in given.keys() & {"history", "expert_actions"}:
         length = world.candidate_length if name == "expert_actions" else world.history_length
-        if (shape := given[name].shape[1:]) != (length, size):
+        shape = given[name].shape[1:]
+        if shape != (length, size):
             raise RaycascadeError(f"Each row of '{name}' should be {(length, size)}, not {shape}.")
         try:
             require_playable(world, given[name])
         except RaycascadeError as error:
             raise RaycascadeError(f"In '{name}', {error}") from None
-    if (goals := given.get("goal_origin")) is None:
-        return
-    size, width = world.traits.state_size, goals.shape[1]
+    if "goal_origin" in given:
+        _require_fitting_goals(world, given["goal_origin"])
+
+
+def _require_fitting_goals(world: World, goals: NDArray[Any]) -> None:
+    size = world.traits.state_size
+    width = goals.shape[1]
     if width < size or (world.simulator_code and width > size):
         raise RaycascadeError(f"A goal is a state of {size} numbers, not {width}.")
     if not world.simulator_code:

@@ -13,18 +13,25 @@ from raycascade.usercode.reference import Reference
 
 def load_tasks(wanted: Sequence[Any] | str | Path | None) -> tuple[Task, ...]:
     """From tables, loss functions and their SPECs, and TOML files that have `tasks`."""
+    if not isinstance(wanted, list | tuple):
+        wanted = [wanted] if wanted else []
     tasks: list[Task] = []
-    for each in wanted if isinstance(wanted, list | tuple) else [wanted] if wanted else []:
+    for each in wanted:
         if isinstance(each, Path) or (isinstance(each, str) and each.lower().endswith(".toml")):
-            if not (path := Path(each)).is_file():
-                raise RaycascadeError(f"There is no file {path}.")
-            if not (listed := read_toml(path).get("tasks")):
-                raise RaycascadeError(f"{path} has no [[tasks]].")
-            with chdir(path.parent):
-                tasks += make_tasks(listed, path)
+            tasks += _read_tasks(Path(each))
         else:
             tasks += make_tasks([each], "Cannot use this task")
     return tuple(tasks)
+
+
+def _read_tasks(path: Path) -> tuple[Task, ...]:
+    if not path.is_file():
+        raise RaycascadeError(f"There is no file {path}.")
+    listed = read_toml(path).get("tasks")
+    if not listed:
+        raise RaycascadeError(f"{path} has no [[tasks]].")
+    with chdir(path.parent):
+        return make_tasks(listed, path)
 
 
 def make_tasks(wanted: Sequence[Any], source: object) -> tuple[Task, ...]:
@@ -38,7 +45,8 @@ def make_tasks(wanted: Sequence[Any], source: object) -> tuple[Task, ...]:
             if not (isinstance(table["loss"], str) or callable(table["loss"])):
                 raise RaycascadeError(f"{source}: tasks.{place} is neither a table nor a function.")
             extras = {key: table.pop(key) for key in ("arguments", "code") if key in table}
-            table["loss"] = loss = Reference.of(table["loss"], extras)
+            loss = Reference.of(table["loss"], extras)
+            table["loss"] = loss
             table.setdefault("name", loss.name.lower().strip("_<>").replace(".", "-")[:40])
         tasks.append(Task.parse(table, f"{source}: tasks.{place}"))
     return tuple(tasks)

@@ -38,7 +38,8 @@ class Task(Record):
 
 def tasks_for(world: World, listed: Sequence[Task]) -> Tasks:
     """The listed tasks, or else the world's own."""
-    names, size = [task.name for task in listed], world.traits.consequence_size
+    names = [task.name for task in listed]
+    size = world.traits.consequence_size
     for task in listed:
         if names.count(task.name) > 1:
             raise RaycascadeError(f"Two tasks are named '{task.name}'.")
@@ -61,30 +62,31 @@ def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
     settings = [_numeric_settings(task.loss) if task.loss else {} for task in listed]
     # In order of appearance, so that moving a file does not reorder a router's inputs.
     keys = list(dict.fromkeys(key for own in settings for key in own))
-    of_losses = [[own.get(key, 0) for key in keys] for own in settings]
+    loss_features = [[own.get(key, 0) for key in keys] for own in settings]
     return ListedTasks(
         world=world,
         listed=tuple(listed),
         shares=shares,
-        features=np.hstack([np.array(targets), shares, np.array(of_losses)]).astype(np.float32),
+        features=np.hstack([np.array(targets), shares, np.array(loss_features)]).astype(np.float32),
         groups=tuple(task.group or task.name for task in listed),
         names=tuple(task.name for task in listed),
     )
 
 
-def _data(loss: Reference) -> list[str]:
+def _file_hashes(loss: Reference) -> list[str]:
     with loss.at_home():
         return [sha256(file.read_bytes()) for file in loss.files]
 
 
 def _numeric_settings(loss: Reference) -> dict[tuple[str, int], float]:
     """Which function it is, and the numbers among its arguments."""
-    return {(loss.target, 0): 1} | {
-        (key, place): number
-        for key, value in loss.arguments.items()
-        for place, number in enumerate(value if isinstance(value, list) else [value])
-        if isinstance(number, int | float)
-    }
+    settings: dict[tuple[str, int], float] = {(loss.target, 0): 1}
+    for key, value in loss.arguments.items():
+        items = value if isinstance(value, list) else [value]
+        for place, item in enumerate(items):
+            if isinstance(item, int | float):
+                settings[key, place] = item
+    return settings
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,10 @@ class ListedTasks(Tasks):
         losses = [task.loss for task in self.listed if task.loss]
         return digest(
             [task.model_dump(exclude={"loss"}) for task in self.listed],
-            [(loss.name, loss.arguments, loss.present_sha256, _data(loss)) for loss in losses],
+            [
+                (loss.name, loss.arguments, loss.present_sha256, _file_hashes(loss))
+                for loss in losses
+            ],
             self.features.tolist(),
         )
 
@@ -136,8 +141,11 @@ class ListedTasks(Tasks):
 
     def losses(self, consequences: FloatArray) -> FloatArray:
         consequences = np.asarray(consequences, np.float64)
-        each = zip(self.listed, self.shares, strict=True)
-        return np.stack([self._loss(*task, consequences) for task in each], axis=1)
+        by_task = [
+            self._loss(task, shares, consequences)
+            for task, shares in zip(self.listed, self.shares, strict=True)
+        ]
+        return np.stack(by_task, axis=1)
 
     def only(self, task: int) -> "ListedTasks":
         parts = ("listed", "shares", "features", "groups", "names")
@@ -162,14 +170,16 @@ class ListedTasks(Tasks):
         return np.sqrt((shares * error * error).sum(axis=-1))
 
     def _users_loss(self, loss: Reference, consequences: FloatArray) -> FloatArray:
-        function, inputs = loss.load(), (consequences, self._start, self.goal)
+        function = loss.load()
+        inputs = (consequences, self._start, self.goal)
 
         def on(states: slice) -> FloatArray:
             copies = [None if each is None else each[states].copy() for each in inputs]
             return np.asarray(function(*copies, **loss.arguments), np.float64)
 
         with loss.at_home(), blamed(f"The loss {loss.target}"):
-            if (values := on(slice(None))).shape != consequences.shape[:2]:
+            values = on(slice(None))
+            if values.shape != consequences.shape[:2]:
                 raise RaycascadeError(
                     f"expected (states, candidates) = {consequences.shape[:2]}, got {values.shape}."
                 )

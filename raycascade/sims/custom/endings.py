@@ -19,7 +19,8 @@ def reported_end(environment: Any, result: Any) -> bool | None:
     for name in _END_NAMES:
         if hasattr(environment, name) and not ended:
             flag = _value_of(getattr(environment, name))
-            ended = bool(flag) if _is_truth_value(flag) else ended
+            if _is_truth_value(flag):
+                ended = bool(flag)
     return ended
 
 
@@ -34,7 +35,8 @@ def _end_in_result(environment: Any, result: Any) -> bool | None:
     if not any(isinstance(flag, bool | np.bool_) and flag for flag in result[2:4]):
         return None
     # A step may also return its state, such as (x, speed, is_touching).
-    return np.size(result[0]) == np.size(environment.state()) or None
+    begins_with_observation = np.size(result[0]) == np.size(environment.state())
+    return True if begins_with_observation else None
 
 
 def _is_truth_value(flag: Any) -> bool:

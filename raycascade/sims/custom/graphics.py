@@ -86,10 +86,12 @@ def _make_current(wanted: _Current) -> None:
     if wanted.egl or now.egl:
         egl = sys.modules["mujoco.egl"].EGL
         nothing = egl.EGL_NO_SURFACE, egl.EGL_NO_SURFACE, egl.EGL_NO_CONTEXT
-        egl.eglMakeCurrent(*wanted.egl or (egl.eglGetCurrentDisplay(), *nothing))
+        arguments = wanted.egl or (egl.eglGetCurrentDisplay(), *nothing)
+        egl.eglMakeCurrent(*arguments)
     if wanted.osmesa or now.osmesa:
         module = sys.modules["mujoco.osmesa"]
-        module.osmesa.OSMesaMakeCurrent(*wanted.osmesa or (None, None, module.GL.GL_FLOAT, 0, 0))
+        arguments = wanted.osmesa or (None, None, module.GL.GL_FLOAT, 0, 0)
+        module.osmesa.OSMesaMakeCurrent(*arguments)
 
 
 def _current_egl() -> tuple[Any, ...] | None:

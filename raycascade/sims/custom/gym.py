@@ -31,10 +31,10 @@ def _libraries(module: str) -> tuple[str, ...]:
 
 
 class Gymnasium:
-    """Snapshot are reached by replaying from the seed. After termination, the state stays."""
+    """Starts are reached by replaying from the seed. After termination, the state stays."""
 
     _seen: Any
-    _over: bool
+    _terminated: bool
 
     def __init__(self, id: str, restore_option: str | None = None, **settings: Any) -> None:
         """`restore_option` names an option of `reset` that takes an observation."""
@@ -44,7 +44,8 @@ class Gymnasium:
             with suppress(ModuleNotFoundError):
                 importlib.import_module(id.partition("/")[0])
         renders = _renders(id, json.dumps(settings))
-        self._env = _make(id, settings | ({"render_mode": "rgb_array"} if renders else {}))
+        render_settings = {"render_mode": "rgb_array"} if renders else {}
+        self._env = _make(id, settings | render_settings)
         if renders:
             self.render = self._env.render
         self._flatten = lambda seen: spaces.flatten(self._env.observation_space, seen)
@@ -66,15 +67,16 @@ class Gymnasium:
         self._reset(seed, None)
 
     def step(self, action: FloatArray) -> tuple[Any, ...] | None:
-        if self._over:
+        if self._terminated:
             return None
         native = action.astype(self._space.dtype).reshape(self._space.shape or ())
         result = self._env.step(native[()])
-        self._seen, _, self._over, _, _ = result
+        self._seen, _, self._terminated, _, _ = result
         return result
 
     def state(self) -> Any:
         return self._flatten(self._seen)
 
     def _reset(self, seed: int, options: dict[str, Any] | None) -> None:
-        self._seen, self._over = self._env.reset(seed=seed, options=options)[0], False
+        self._seen = self._env.reset(seed=seed, options=options)[0]
+        self._terminated = False

@@ -59,4 +59,7 @@ def _seed_bits(episode: Episode, action: FloatArray) -> int | None:
 
     if takes(62):
         return None
-    return next(filter(takes, (32, 31)), None)
+    for bits in (32, 31):
+        if takes(bits):
+            return bits
+    return None

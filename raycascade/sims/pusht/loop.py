@@ -19,7 +19,8 @@ from raycascade.sims.world import Traits
 SUCCESS_PX, SUCCESS_DEGREES = 20, 20
 _POSE_TASK = Task(name="pose", target="goal", weights=(1, 1, 0.125, 0, 0))
 _GOAL_AREA = (120, 392)
-_NEAR_PX, _PULL = 90, 0.02
+_NEAR_PX = 90
+_PULL = 0.02
 
 
 def pose_errors(states: FloatArray, goals: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -37,7 +38,8 @@ class _PoseTasks(ListedTasks):
     def losses(self, consequences: FloatArray) -> FloatArray:
         """When no move brings the block closer, a slight pull keeps the pusher near it."""
         away = np.subtract(consequences[..., 3:], consequences[..., :2], dtype=np.float64)
-        beyond = np.maximum(0, np.sqrt(np.square(away).sum(axis=-1)) - _NEAR_PX / FRAME_SIZE)
+        distance = np.sqrt(np.square(away).sum(axis=-1))
+        beyond = np.maximum(0, distance - _NEAR_PX / FRAME_SIZE)
         return super().losses(consequences) + _PULL * beyond[:, None]
 
     def succeeded(self, states: FloatArray) -> BoolArray:
@@ -86,10 +88,11 @@ class PushTLoop(PushT):
         """A pose at some distance, in a direction that does not lead into a wall."""
         shift = rng.uniform(*self.goal_distance) * np.exp(2j * np.pi * rng.uniform())
         shifts = np.array([shift.real, shift.imag])
-        outside = np.clip(state[2:4] + shifts, *_GOAL_AREA) != state[2:4] + shifts
-        inward = np.copysign(shifts, FRAME_SIZE / 2 - state[2:4])
+        block = state[2:4]
+        outside = np.clip(block + shifts, *_GOAL_AREA) != block + shifts
+        inward = np.copysign(shifts, FRAME_SIZE / 2 - block)
+        position = block + np.where(outside, inward, shifts)
         angle = state[4] + np.radians(self.goal_turn) * rng.uniform(-1, 1)
-        position = state[2:4] + np.where(outside, inward, shifts)
         return np.r_[0, 0, position, angle]  # No task looks at a goal's pusher.
 
     def views_of(self, frames: Images, states: FloatArray) -> Images:

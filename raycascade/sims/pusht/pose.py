@@ -37,7 +37,8 @@ def _push_inputs(poses: FloatArray, actions: FloatArray) -> FloatArray:
     """(states, 4), (states, candidates, 2) -> (states, candidates, 14)."""
     inputs = np.empty((actions.shape[0], actions.shape[1], PUSH_INPUTS), np.float32)
     for i, k in np.ndindex(actions.shape[:2]):
-        rotation, to_block = _rotation(poses[i]), _point(actions[i, 0])
+        rotation = _rotation(poses[i])
+        to_block = _point(actions[i, 0])
         offset = _point(actions[i, k]) - to_block
         pusher = -to_block * rotation.conjugate() - _CENTRE_OF_GRAVITY
         target = offset * rotation.conjugate() - _CENTRE_OF_GRAVITY

@@ -65,8 +65,10 @@ class TargetTasks(Tasks):
 
 
 def paper_tasks() -> TargetTasks:
-    target, weighting = np.array(list(product(range(len(TARGETS)), range(len(WEIGHTINGS))))).T
-    targets, weights = np.array(TARGETS)[target], np.array(list(WEIGHTINGS.values()))[weighting]
+    pairs = list(product(range(len(TARGETS)), range(len(WEIGHTINGS))))
+    target, weighting = np.array(pairs).T
+    targets = np.array(TARGETS)[target]
+    weights = np.array(list(WEIGHTINGS.values()))[weighting]
     one_hot = np.eye(len(TARGETS))[target], np.eye(len(WEIGHTINGS))[weighting]
     return TargetTasks(
         targets=targets,

@@ -20,7 +20,8 @@ from raycascade.sims.world import ActionSpace, Traits, World
 
 CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
-REACH, TARGET_RANGE = 100.0, (5.0, 507.0)
+REACH = 100.0
+TARGET_RANGE = (5.0, 507.0)
 # The share of the way to its target that a pusher at full speed covers in one step.
 FOLLOWING = 0.39
 # Lowest, highest and typical. Relative actions are as in DINO-WM's and stable-worldmodel's data.
@@ -66,8 +67,9 @@ class PushT(World):
     def traits(self) -> Traits:
         low, high, typical = ((value, value) for value in ACTION_RANGES[self.control])
         limit = "The PushT crop is centred on the true block position"
-        pusher = (0, 1) if self.control == "absolute" else ()
-        if self.control == "absolute":
+        is_absolute = self.control == "absolute"
+        pusher = (0, 1) if is_absolute else ()
+        if is_absolute:
             centre = "the candidates lie around" if self.candidates else "the first candidate is"
             limit += f", and {centre} that position"
         return Traits(
@@ -75,7 +77,7 @@ class PushT(World):
             state_size=5,
             consequence_size=5 if self.goals else 3,
             actions=ActionSpace(self.control, low, high, typical, self.hold, origin=pusher),
-            own_candidates=len(self.offsets) if self.control == "absolute" else 0,
+            own_candidates=len(self.offsets) if is_absolute else 0,
             limit=f"{limit}: the models get that much simulator state through their inputs.",
             angles=(2,),
             state_angles=(4,),
@@ -124,11 +126,13 @@ class PushT(World):
         """No wall stops the pusher, so a move that would take it out of view is reversed."""
         if self.control == "absolute":
             return actions
-        gain, actions = FOLLOWING * REACH * self.hold * repeat, actions.copy()
+        gain = FOLLOWING * REACH * self.hold * repeat
+        actions = actions.copy()
         place = states[:, None, :2] - FRAME_SIZE / 2
         for action in np.moveaxis(actions, 2, 0):
             beyond = abs(place + gain * action) > FRAME_SIZE / 2 - PUSHER_RADIUS
-            action[beyond & (action * place > 0)] *= -1
+            outward = action * place > 0
+            action[beyond & outward] *= -1
             place = place + gain * action
         return actions
 
