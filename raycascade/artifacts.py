@@ -35,7 +35,9 @@ def arrays_to_bytes(arrays: Arrays) -> bytes:
 class Store:
     def __init__(self, root: Location, folder: str = "artifacts", sealed: Iterable[Artifact] = ()):
         """What is `sealed` is never made again: a different result would quietly reseal a study."""
-        self._root, self._folder, self._sealed = root, folder, list(sealed)
+        self._root = root
+        self._folder = folder
+        self._sealed = list(sealed)
 
     @property
     def is_empty(self) -> bool:
@@ -45,13 +47,15 @@ class Store:
         return f"{self._folder}/{name}.{key[:SHORT]}."
 
     def find(self, name: str, key: str) -> Artifact | None:
+        stem = self._stem(name, key)
         for artifact in self._sealed:
-            if artifact.file.startswith(self._stem(name, key)):
+            if artifact.file.startswith(stem):
                 self.read(artifact)
                 return artifact
         for path in children(self._root / self._folder):
             file = f"{self._folder}/{path.name}"
-            if file.startswith(self._stem(name, key)) and path.name.count(".") > 2:
+            has_hash = path.name.count(".") > 2  # A record of progress has none.
+            if file.startswith(stem) and has_hash:
                 actual = sha256(read_limited(path, MAX_FILE_BYTES))
                 if path.name.split(".")[-2] != actual[:SHORT]:
                     raise _changed(path)
@@ -84,9 +88,8 @@ class Store:
 
     def keep_progress(self, name: str, key: str, arrays: Arrays) -> None:
         """Replace the record of how far the making of an artifact has come."""
-        data = safetensors.numpy.save(
-            {k: np.require(a, requirements="C") for k, a in arrays.items()}
-        )
+        contiguous = {label: np.require(array, requirements="C") for label, array in arrays.items()}
+        data = safetensors.numpy.save(contiguous)
         write_atomically(self._progress_path(name, key), data + sha256(data).encode())
 
     def progress(self, name: str, key: str) -> Arrays | None:

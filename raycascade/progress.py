@@ -42,7 +42,8 @@ def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Callable
         now = time.monotonic()
         rate = (done - resumed_at) / (now - started)
         left = timedelta(seconds=round((total - done) / rate))
-        status = f"{done:,}/{total:,} {unit}, {rate:,.{1 if rate > 1 else 2}f}/s, {left} left"
+        decimals = 1 if rate > 1 else 2
+        status = f"{done:,}/{total:,} {unit}, {rate:,.{decimals}f}/s, {left} left"
         bar.update(task, completed=done, description=status)
         if bar.disable and done < total and now - logged >= LOG_INTERVAL_S:
             logged = now

@@ -60,7 +60,8 @@ def json_bytes(value: object) -> bytes:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
+    table = dict(pairs)
+    if len(table) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r:.60} is given twice")
     return table
@@ -118,18 +119,23 @@ class Record(BaseModel):
     def _explain(cls, problem: Mapping[str, Any]) -> str:
         key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
         if problem["type"] == "extra_forbidden":
-            known = list(dict.fromkeys(_keys_at(cls, problem["loc"][:-1])))
-            if problem["loc"][-1] in known:
-                return f"the key '{key}' belongs to another world or kind of model"
-            close = difflib.get_close_matches(problem["loc"][-1], known, n=1)
-            hint = f"did you mean '{close[0]}'?" if close else f"known: {', '.join(known)}"
-            return f"unknown key '{key}' ({hint})"
+            return cls._explain_unknown_key(key, problem["loc"])
         if problem["type"] == "missing":
             return f"'{key}' is missing"
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] != "value_error":
             message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r:.60}"
         return f"{key}: {message}" if key else message
+
+    @classmethod
+    def _explain_unknown_key(cls, key: str, location: tuple[Any, ...]) -> str:
+        name = location[-1]
+        known = list(dict.fromkeys(_keys_at(cls, location[:-1])))
+        if name in known:
+            return f"the key '{key}' belongs to another world or kind of model"
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean '{close[0]}'?" if close else f"known: {', '.join(known)}"
+        return f"unknown key '{key}' ({hint})"
 
 
 def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
@@ -174,6 +180,7 @@ class Document(Record):
                 f"{FORMAT_VERSION}. Upgrade raycascade."
             )
         # Hashing the file's own keys keeps old digests valid when a record gains a field.
-        if data.get("digest") != digest({k: v for k, v in data.items() if k != "digest"}):
+        body = {key: value for key, value in data.items() if key != "digest"}
+        if data.get("digest") != digest(body):
             raise Corruption(f"{path} was changed: its content does not match its digest.")
         return cls.parse(data, path)

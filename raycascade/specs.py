@@ -15,7 +15,8 @@ def split_spec(text: str, verbatim: Container[str] = ()) -> tuple[str, dict[str,
     """The name, and the settings. A value is JSON, a Python literal, or else plain text."""
     # A comma within quotes belongs to its value.
     tokens = re.finditer(r""""[^"]*"|'[^']*'|,(?=\s*\w+\s*=)""", text)
-    cuts = [-1, *(token.start() for token in tokens if token[0] == ","), len(text)]
+    commas = [token.start() for token in tokens if token[0] == ","]
+    cuts = [-1, *commas, len(text)]
     name, *parts = (text[start + 1 : stop].strip() for start, stop in pairwise(cuts))
     settings = {}
     for part in parts:

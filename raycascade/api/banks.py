@@ -124,7 +124,8 @@ class Bank(bank.Bank):
         if isinstance(columns, str):
             raise RaycascadeError(f"Give a list of columns, as in [{columns!r}].")
         known = [*self.head(1), "consequences"]
-        if unknown := [name for name in columns or () if name not in known]:
+        unknown = [name for name in columns or () if name not in known]
+        if unknown:
             raise RaycascadeError(
                 f"{self.folder} has no '{unknown[0]}'. It has {', '.join(known)}."
             )
@@ -153,7 +154,9 @@ def build_bank(
     world, given = make_world(env, chosen, "Cannot build this bank")
     world.require_installed()
     rows = min(map(len, given.values()), default=None)
-    if (states := rows if states is None else states) is None:
+    if states is None:
+        states = rows
+    if states is None:
         raise RaycascadeError("Give the number of states.")
     if rows and states > rows:
         raise RaycascadeError(
@@ -168,8 +171,11 @@ def build_bank(
 
     folder = location(out)
     old = existing_manifest(folder)
-    name = encoder or (old.encoder.name if old and old.encoder else DINOV2)
-    loaded = None if encode == "none" else load_weights(Path(weights) if weights else None, name)
+    if not encoder:
+        encoder = old.encoder.name if old and old.encoder else DINOV2
+    loaded = None
+    if encode != "none":
+        loaded = load_weights(Path(weights) if weights else None, encoder)
     with cluster_for(resources, wants_gpus=bool(loaded)) as cluster:
         spec = request_bank(
             folder,

@@ -1,10 +1,9 @@
 """Testing a simulator."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
-from raycascade.sims.checker import Finding, examine, is_lively, sample
+from raycascade.sims.checker import Finding, candidates_differ, examine, sample
 from raycascade.sims.choices import MidEpisode
 from raycascade.sims.requests import make_world
 from raycascade.sims.world import World
@@ -26,9 +25,13 @@ def findings(
 
     def worlds() -> Iterator[tuple[str, World]]:
         yield "its own starts" if world.starts else "a reset", world
-        if not world.starts and world.simulator_code:
-            later = (world.model_copy(update={"starts": MidEpisode(steps=n)}) for n in HISTORIES)
-            yield from islice((("mid-episode", w) for w in later if is_lively(w, first)), 1)
+        if world.starts or not world.simulator_code:
+            return
+        for steps in HISTORIES:
+            mid_episode = world.model_copy(update={"starts": MidEpisode(steps=steps)})
+            if candidates_differ(mid_episode, first):
+                yield "mid-episode", mid_episode
+                return
 
     for start, each in worlds():
         for finding in examine(each, first):

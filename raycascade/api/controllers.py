@@ -27,16 +27,22 @@ class _Request(Record):
     band: CheckedBand
 
 
+def _labelled(given: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(given, Mapping):
+        return list(given.items())
+    if isinstance(given, list | tuple):
+        return [(None, each) for each in given]
+    return [(None, given)]
+
+
 def _user_controllers(given: Any) -> dict[str, Controller]:
-    several = given if isinstance(given, list | tuple) else [given]
     controllers: dict[str, Controller] = {}
-    for label, each in (
-        given.items() if isinstance(given, Mapping) else [(None, g) for g in several]
-    ):
+    for label, each in _labelled(given):
         target, settings = split_spec(each, ["label"]) if isinstance(each, str) else (each, {})
-        inline = settings.pop("label", None)
+        inline_label = settings.pop("label", None)
         reference = Reference.of(target, settings)
-        if (name := str(label or inline or reference.name)) in controllers:
+        name = str(label or inline_label or reference.name)
+        if name in controllers:
             raise RaycascadeError(f"Two controllers are named '{name}'. Give each a label=NAME.")
         controllers[name] = UserController(reference)
         reference.release()
@@ -66,7 +72,8 @@ def evaluate_controllers(
         "band": usual if band is None else band,
     }
     request = _Request.parse(wanted, "Cannot play these episodes")
-    own, seeds = _user_controllers(controllers), counted(request.first_seed, request.episodes)
+    own = _user_controllers(controllers)
+    seeds = counted(request.first_seed, request.episodes)
     if opened is None:
         return evaluation.evaluate_controllers(own, request.band, seeds, None)
     with cluster_for(resources, wants_gpus=False) as cluster:

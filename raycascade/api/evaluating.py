@@ -49,19 +49,13 @@ def evaluate(
     if trust_code:
         trust(opened.manifest.world.user_code)
     chosen = opened.tasks(tasks)  # First, since it has all code that is named after it read anew.
-    labelled = models.items() if isinstance(models, Mapping) else [(None, m) for m in _many(models)]
-    specs = [_named(model, label) for label, model in labelled]
+    specs = _model_specs(models)
     for spec in specs:
         if trust_code and isinstance(spec, SealedPolicy):
             spec.trust_code()
-    if strangers := set(methods or ()) - {spec.label for spec in specs}:
-        raise RaycascadeError(f"methods: no model has the label '{min(strangers)}'.")
-    specs = [
-        spec.parse(dict(spec) | {"method": (methods or {}).get(spec.label, spec.method)}, "methods")
-        for spec in specs
-    ]
+    specs = _with_methods(specs, methods or {})
     plan = Resampling.parse({"draws": draws, "level": level, "seed": seed}, "Cannot evaluate")
-    training = [_opened(each) for each in _many(trained_on)]
+    training = [_opened(each) for each in _as_list(trained_on)]
     require_sound(opened, specs, training, plan)
     place = None if out is None else location(out)
     with _advising_resume(), open_folder(place, opened) as folder:
@@ -90,7 +84,7 @@ def _advising_resume() -> Iterator[None]:
         raise
 
 
-def _many(given: Any) -> Sequence[Any]:
+def _as_list(given: Any) -> Sequence[Any]:
     if isinstance(given, list | tuple | Iterator):
         return list(given)
     return [] if given is None else [given]
@@ -100,7 +94,23 @@ def _opened(bank: Bank | Place) -> Bank:
     return bank if isinstance(bank, Bank) else Bank(bank)
 
 
-def _named(model: Any, label: str | None) -> EvaluatedModel:
+def _model_specs(models: Mapping[str, Any] | Sequence[Any]) -> list[EvaluatedModel]:
+    if isinstance(models, Mapping):
+        return [_model_spec(model, label) for label, model in models.items()]
+    return [_model_spec(model, None) for model in _as_list(models)]
+
+
+def _with_methods(specs: list[EvaluatedModel], methods: Mapping[str, str]) -> list[EvaluatedModel]:
+    if unknown := set(methods) - {spec.label for spec in specs}:
+        raise RaycascadeError(f"methods: no model has the label '{min(unknown)}'.")
+    updated = []
+    for spec in specs:
+        method = methods.get(spec.label, spec.method)
+        updated.append(spec.parse(dict(spec) | {"method": method}, "methods"))
+    return updated
+
+
+def _model_spec(model: Any, label: str | None) -> EvaluatedModel:
     settings = {} if label is None else {"label": str(label)}
     if isinstance(model, os.PathLike):
         model = os.fspath(model)

@@ -45,9 +45,11 @@ class JobSpec(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         words = self.words
-        if odd := next((each for each in "".join(words) if not each.isprintable()), None):
-            raise ValueError(f"entrypoint: it has the invisible character {odd!r}")
-        if words[:3] != LAUNCHER or words[3:4] not in (["run"], ["stage"], ["bank"]):
+        for character in "".join(words):
+            if not character.isprintable():
+                raise ValueError(f"entrypoint: it has the invisible character {character!r}")
+        command = words[3] if len(words) > 3 else None
+        if words[:3] != LAUNCHER or command not in ("run", "stage", "bank"):
             raise ValueError(
                 f"entrypoint: expected '{' '.join(LAUNCHER)}', then run, stage or bank"
             )
@@ -87,7 +89,8 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
     path = ready if ready.is_file() else Path(job)
     if path.suffix.lower() in (".yaml", ".yml"):
         spec = _load_spec(path)
-        words, runtime_env = spec.words[2:], dict(spec.runtime_env)
+        words = spec.words[2:]
+        runtime_env = dict(spec.runtime_env)
         if "working_dir" in runtime_env and "://" not in str(runtime_env["working_dir"]):
             runtime_env["working_dir"] = str(path.parent / str(runtime_env["working_dir"]))
     else:
@@ -95,7 +98,8 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
         for reference in kind_named(study.kind, job).user_code(study):
             _stage_code(reference, staging)
         shutil.copyfile(study_path(job), staging / "study.toml")
-        words, runtime_env = ["raycascade", "run", "study.toml"], {}
+        words = ["raycascade", "run", "study.toml"]
+        runtime_env = {}
     for flag, file in files.items():
         name = flag.removeprefix("--")
         shutil.copyfile(file, staging / name)
@@ -107,9 +111,8 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
                 "it in the entrypoint."
             )
         runtime_env["working_dir"] = str(staging)
-    return Job(
-        re.sub(r"[^a-zA-Z0-9]+", "-", path.stem).strip("-")[:40] or "job", words, runtime_env
-    )
+    job_name = re.sub(r"[^a-zA-Z0-9]+", "-", path.stem).strip("-")[:40]
+    return Job(job_name or "job", words, runtime_env)
 
 
 def _stage_code(reference: Reference, staging: Path) -> None:
@@ -121,7 +124,8 @@ def _stage_code(reference: Reference, staging: Path) -> None:
             for path in reference.files
             if not path.is_absolute()
         ]
-    files += [source.root / name for name in source.files] if source.root else []
+    if source.root:
+        files += [source.root / name for name in source.files]
     for file in files:
         if not file.is_relative_to(source.base):
             raise RaycascadeError(
@@ -148,7 +152,7 @@ def _load_spec(path: Path) -> JobSpec:
 def _require_unambiguous(root: yaml.Node | None, path: Path) -> None:
     """PyYAML keeps the last of a repeated key, and lets a few aliases stand for endless values."""
     nodes = [root]
-    for node in nodes:
+    for node in nodes:  # It grows as their children are found.
         if isinstance(node, yaml.SequenceNode):
             nodes += node.value
         elif isinstance(node, yaml.MappingNode):
@@ -160,7 +164,7 @@ def _require_unambiguous(root: yaml.Node | None, path: Path) -> None:
                         f"{path} repeats a key, at line {key.start_mark.line + 1}."
                     )
                 seen.add(name)
-                nodes += key, value
+                nodes += [key, value]
         if len(nodes) > MAX_SPEC_VALUES:
             raise RaycascadeError(f"{path} is over the limit of {MAX_SPEC_VALUES:,} values.")
 

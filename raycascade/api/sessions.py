@@ -60,7 +60,7 @@ def _with_session_defaults(resources: Resources) -> dict[str, Any]:
 def session(**resources: Unpack[Resources]) -> Iterator[None]:
     """Keep one Ray for several calls, which get these options unless they give their own."""
     with cluster_for(resources, wants_gpus=False) as cluster:
-        cluster.nodes()
+        cluster.nodes()  # Connects.
         _open_sessions.append(_with_session_defaults(resources))
         try:
             yield

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from raycascade.arrays import Arrays, concatenate, take
-from raycascade.banks.layout import misfit
+from raycascade.banks.layout import layout_problem
 from raycascade.banks.manifest import MANIFEST_NAME, MAX_SHARD_BYTES, Manifest, shard_file
 from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.errors import RaycascadeError
@@ -50,7 +50,8 @@ class Bank:
     """A finished bank."""
 
     def __init__(self, folder: Location) -> None:
-        self.folder, self.manifest = folder, read_manifest(folder)
+        self.folder = folder
+        self.manifest = read_manifest(folder)
         if not self.manifest.complete:
             raise RaycascadeError(
                 f"{folder} is unfinished. Resume it with the command that started it."
@@ -62,7 +63,7 @@ class Bank:
 
     def shard_bytes(self, index: int) -> bytes:
         data = read_shard(self.folder, index, self.manifest.shards[index].sha256)
-        if problem := misfit(self.manifest, index, data):
+        if problem := layout_problem(self.manifest, index, data):
             raise DamagedShard(f"{problem} in shard: {self.folder / shard_file(index)}")
         return data
 
@@ -74,13 +75,16 @@ class Bank:
         return concatenate(self.shards(columns))
 
     def head(self, states: int) -> Arrays:
-        indices = range(min(self.manifest.shard_count, -(-states // self.manifest.shard_size)))
-        return take(concatenate(from_parquet(self.shard_bytes(i)) for i in indices), slice(states))
+        needed = -(-states // self.manifest.shard_size)  # Rounded up.
+        indices = range(min(self.manifest.shard_count, needed))
+        rows = concatenate(from_parquet(self.shard_bytes(index)) for index in indices)
+        return take(rows, slice(states))
 
     def problems(self) -> list[str]:
         """Every missing, changed or extra shard, and any digest that the rows do not give."""
-        problems, sums = [], []
-        for data in overlapped(self._inspect, range(self.manifest.shard_count)):
+        problems = []
+        sums = []
+        for data in overlapped(self._bytes_or_damage, range(self.manifest.shard_count)):
             if isinstance(data, DamagedShard):
                 problems.append(str(data))
                 continue
@@ -99,7 +103,7 @@ class Bank:
                 problems.append(f"extra shard: {printable(str(path))}")
         return problems
 
-    def _inspect(self, index: int) -> bytes | DamagedShard:
+    def _bytes_or_damage(self, index: int) -> bytes | DamagedShard:
         try:
             return self.shard_bytes(index)
         except DamagedShard as damage:

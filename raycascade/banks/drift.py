@@ -2,7 +2,7 @@
 
 import math
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,30 +58,36 @@ class Replay:
 
     @classmethod
     def of(cls, world: World, rows: Arrays) -> "Replay":
-        again = replayed(world, simulator := world.replaying_simulator(), rows)
+        simulator = world.replaying_simulator()
+        again = replayed(world, simulator, rows)
         messages = describe_differences(rows, again)
         states, candidates = rows["outcomes"].shape[:2]
-        by_rollout = np.zeros((states, candidates))
-        unequal, largest, inexplicable = by_rollout.astype(bool), 0.0, False
-        for column in again if messages else ():
+        relative_by_rollout = np.zeros((states, candidates))
+        unequal = np.zeros((states, candidates), bool)
+        largest = 0.0
+        inexplicable = False
+        columns_to_compare = list(again) if messages else []
+        for column in columns_to_compare:
             # Each candidate has its own actions and outcome, and shares the other columns.
-            shape = states, candidates if column in _PER_CANDIDATE else 1, -1
-            stored, fresh = (np.reshape(each[column], shape) for each in (rows, again))
+            per_state = candidates if column in _PER_CANDIDATE else 1
+            stored = np.reshape(rows[column], (states, per_state, -1))
+            fresh = np.reshape(again[column], (states, per_state, -1))
             unequal |= (stored.view(np.uint64) != fresh.view(np.uint64)).any(axis=-1)
             absolute, relative = _distances(stored, fresh)
-            by_rollout = np.maximum(by_rollout, relative)
+            relative_by_rollout = np.maximum(relative_by_rollout, relative)
             largest = max(largest, float(absolute.max()))
             is_drawn = column in ("state", "actions") and not world.history_length
-            inexplicable |= is_drawn and bool(relative.max() > ROUNDING)
-        amplified = int((by_rollout > ROUNDING).sum())
+            if is_drawn and relative.max() > ROUNDING:
+                inexplicable = True
+        amplified = int((relative_by_rollout > ROUNDING).sum())
         return cls(
             states=states,
             differing_states=len(messages),
-            rollouts=by_rollout.size,
+            rollouts=relative_by_rollout.size,
             rounded=int(unequal.sum()) - amplified,
             amplified=amplified,
             largest=largest,
-            largest_relative=float(by_rollout.max()),
+            largest_relative=float(relative_by_rollout.max()),
             inexplicable=inexplicable or math.isinf(largest),
             examples=messages[:EXAMPLES],
             software=set(simulation_software(simulator).items()),
@@ -106,7 +112,7 @@ class Replay:
         return self.amplified <= allowed and not self.inexplicable
 
     def is_drift(self, manifest: Manifest) -> bool:
-        changed = dict(self._changes(manifest.software)).keys()
+        changed = self._changes(manifest.software).keys()
         # Our own code and the renderer are no excuse: a world's version fixes its results.
         excuses = changed - {"raycascade", "raycascade_source", "pygame"}
         return self.looks_like_rounding and bool(excuses)
@@ -114,7 +120,7 @@ class Replay:
     def require_identical(self, manifest: Manifest, folder: object) -> None:
         if not self.differing_states:
             return
-        changes = dict(self._changes(manifest.software))
+        changes = self._changes(manifest.software)
         kind: type[RaycascadeError] = Mismatch
         if not self.looks_like_rounding:
             verdict = "Mismatch: the differences are not those of rounding."
@@ -136,11 +142,14 @@ class Replay:
         ]
         raise kind("\n  ".join(map(printable, lines)))
 
-    def _changes(self, recorded: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    def _changes(self, recorded: Mapping[str, str]) -> dict[str, str]:
+        """A sentence for each piece of software that is not the recorded one, by its name."""
+        changes = {}
         for name, then in recorded.items():
             now = ", ".join(sorted(version for each, version in self.software if each == name))
             if now and now != then:
-                yield name, f"{name} was {then} in the build, and is {now} in the replay."
+                changes[name] = f"{name} was {then} in the build, and is {now} in the replay."
+        return changes
 
 
 def _distances(stored: FloatArray, fresh: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -149,6 +158,6 @@ def _distances(stored: FloatArray, fresh: FloatArray) -> tuple[FloatArray, Float
         absolute = np.abs(stored - fresh).max(axis=-1)
         scale = np.maximum(np.abs(stored), np.abs(fresh)).max(axis=-1)
         relative = absolute / np.maximum(scale, np.finfo(float).tiny)
-    return np.where(np.isnan(absolute), np.inf, absolute), np.where(
-        np.isnan(relative), np.inf, relative
-    )
+    absolute = np.where(np.isnan(absolute), np.inf, absolute)
+    relative = np.where(np.isnan(relative), np.inf, relative)
+    return absolute, relative

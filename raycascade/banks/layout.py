@@ -9,7 +9,7 @@ from raycascade.banks.manifest import MAX_SHARD_BYTES, BankSpec
 from raycascade.banks.shards import FEATURE_COLUMNS, PHYSICAL_COLUMNS, UNREADABLE, item_layout
 
 
-def misfit(spec: BankSpec, index: int, data: bytes) -> str | None:
+def layout_problem(spec: BankSpec, index: int, data: bytes) -> str | None:
     """What is wrong, judged by the footer and the seeds, so that nothing large is unpacked."""
     seeds = spec.shard_seeds(index)
     try:
@@ -26,7 +26,8 @@ def misfit(spec: BankSpec, index: int, data: bytes) -> str | None:
 
 
 def _has_columns(spec: BankSpec, schema: pa.Schema, states: int) -> bool:
-    world, traits = spec.world, spec.world.traits
+    world = spec.world
+    traits = world.traits
     layouts = {field.name: item_layout(field.type) for field in schema}
     required = {
         "seed": ((), pa.int64()),
@@ -47,11 +48,13 @@ def _has_columns(spec: BankSpec, schema: pa.Schema, states: int) -> bool:
         "features": spec.encode != "none",
         "future_features": spec.encode == "all",
     }
-    return (
-        layouts.keys() <= {*PHYSICAL_COLUMNS, *FEATURE_COLUMNS}
-        and all(layouts.get(name) == layout for name, layout in required.items())
-        and all((name in layouts) == wanted for name, wanted in expected.items())
-        and all(kind == pa.int64() or pa.types.is_floating(kind) for _, kind in layouts.values())
-        and states * sum(math.prod(shape) * kind.byte_width for shape, kind in layouts.values())
-        <= MAX_SHARD_BYTES
-    )
+    if not layouts.keys() <= {*PHYSICAL_COLUMNS, *FEATURE_COLUMNS}:
+        return False
+    if any(layouts.get(name) != layout for name, layout in required.items()):
+        return False
+    if any((name in layouts) != wanted for name, wanted in expected.items()):
+        return False
+    if not all(kind == pa.int64() or pa.types.is_floating(kind) for _, kind in layouts.values()):
+        return False
+    row_bytes = sum(math.prod(shape) * kind.byte_width for shape, kind in layouts.values())
+    return states * row_bytes <= MAX_SHARD_BYTES

@@ -27,10 +27,12 @@ def frames_per_state(world: AnyWorld, encode: Encode) -> int:
 
 def default_shard_size(world: AnyWorld, encode: Encode, states: int) -> int:
     """Seconds of work for one core: little for a crash to cost, yet few shards for the driver."""
-    frames, growth = frames_per_state(world, encode), max(1, states // 125_000)
+    frames = frames_per_state(world, encode)
+    growth = max(1, states // 125_000)
     size = max(1, 64 * min(2, growth) // frames) if frames else 1024 * min(8, growth)
     if world.starts or world.candidates:
-        return min(size, max(1, int(2048 * min(8, growth) / world.work)), _largest_shard(world))
+        by_work = max(1, int(2048 * min(8, growth) / world.work))
+        return min(size, by_work, _largest_shard(world))
     return size
 
 
@@ -66,9 +68,11 @@ class BankSpec(Record):
             raise ValueError("a bank names an encoder exactly when it has features")
         if frames and not self.world.traits.renders:
             raise ValueError("this simulator has no render(), so there is nothing to encode")
-        if self.shard_size > (largest := _largest_shard(self.world)):
+        largest = _largest_shard(self.world)
+        if self.shard_size > largest:
             raise ValueError(f"a shard of this world may hold {largest:,} states")
-        if (size := _state_bytes(self.world)) > MAX_SHARD_BYTES:
+        size = _state_bytes(self.world)
+        if size > MAX_SHARD_BYTES:
             raise ValueError(
                 f"one state and its outcomes take {size / 1e9:.1f} GB, and a shard may hold "
                 f"{MAX_SHARD_BYTES / 1e9:.0f} GB: use fewer candidates"
@@ -117,18 +121,18 @@ class Manifest(Document, BankSpec):
     @model_validator(mode="after")
     def _check_shards(self) -> Self:
         # Names are fixed, so a manifest cannot point outside its bank.
-        expected = [shard_file(index) for index in range(self.shard_count if self.complete else 0)]
+        count = self.shard_count if self.complete else 0
+        expected = [shard_file(index) for index in range(count)]
         if [shard.file for shard in self.shards] != expected:
             raise ValueError(f"expected {len(expected)} shards, numbered from {shard_file(0)}")
         for index, shard in enumerate(self.shards):
-            if shard.states != (
-                states := min(self.shard_size, self.states - index * self.shard_size)
-            ):
+            states = min(self.shard_size, self.states - index * self.shard_size)
+            if shard.states != states:
                 raise ValueError(
                     f"{shard.file} should have {states:,} states, not {shard.states:,}"
                 )
         has_features = self.complete and self.encode != "none"
-        if (bool(self.outcome_digest), bool(self.feature_digest)) != (self.complete, has_features):
+        if bool(self.outcome_digest) != self.complete or bool(self.feature_digest) != has_features:
             raise ValueError("its digests do not go with 'complete' and 'encode'")
         return self
 

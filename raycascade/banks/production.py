@@ -50,7 +50,8 @@ def simulate(
 
     views = views_to_encode(simulator, starts, actions, spec.encode)
     sums = view_sums(views) if views and spec.world.simulator_code else ()
-    return Draft(index, rows, views, count, simulation_software(simulator, "pyarrow"), sums)
+    software = simulation_software(simulator, "pyarrow")
+    return Draft(index, rows, views, replayed_states=count, software=software, view_sums=sums)
 
 
 def views_to_encode(
@@ -58,17 +59,16 @@ def views_to_encode(
 ) -> dict[str, Images]:
     views = {}
     if encode != "none":
-        views["features"] = simulator.observe(starts, actions[:, :1, :0])[:, 0]
+        one_empty_candidate = actions[:, :1, :0]
+        views["features"] = simulator.observe(starts, one_empty_candidate)[:, 0]
     if encode == "all":
         views["future_features"] = simulator.observe(starts, actions)
     return views
 
 
 def view_sums(views: dict[str, Images]) -> tuple[float, ...]:
-    """Of all pixels, plain and weighted by place. Unlike a hash, they bear a GPU's stray bits."""
-    summed = sum(
-        each.reshape(-1, *each.shape[-3:]).sum(axis=0, dtype=np.int64) for each in views.values()
-    )
+    """Of all pixels, plain and weighted by place. Unlike a hash, they allow a GPU's stray bits."""
+    summed = sum(_frames(each).sum(axis=0, dtype=np.int64) for each in views.values())
     pixels = np.ravel(summed)
     weights = np.arange(len(pixels)) * 7919 % 101 - 50
     return float(pixels.sum()), float(pixels @ weights / 50)
@@ -77,14 +77,15 @@ def view_sums(views: dict[str, Images]) -> tuple[float, ...]:
 def encode(draft: Draft, encoder: Callable[[Images], FloatArray], by: dict[str, str]) -> Draft:
     """`by` describes the encoder's software."""
     # In one call, since a GPU pads each call to a whole batch.
-    frames = [views.reshape(-1, *views.shape[-3:]) for views in draft.views.values()]
+    frames = [_frames(views) for views in draft.views.values()]
     features = encoder(np.concatenate(frames) if len(frames) > 1 else frames[0])
-    rows, start = dict(draft.rows), 0
-    for (column, views), count in zip(draft.views.items(), map(len, frames), strict=True):
-        rows[column] = features[start : start + count].reshape(
-            *views.shape[:-3], *features.shape[1:]
-        )
-        start += count
+    rows = dict(draft.rows)
+    start = 0
+    for column, views in draft.views.items():
+        batch_shape = views.shape[:-3]
+        stop = start + math.prod(batch_shape)
+        rows[column] = features[start:stop].reshape(*batch_shape, *features.shape[1:])
+        start = stop
         _require_finite(rows, column)
     return replace(draft, rows=rows, views={}, software=by | draft.software)
 
@@ -101,6 +102,11 @@ def pack(draft: Draft) -> Shard:
         view_sums=draft.view_sums,
     )
     return Shard(data, receipt)
+
+
+def _frames(views: Images) -> Images:
+    """(..., height, width, 3) -> (frames, height, width, 3)."""
+    return views.reshape(-1, *views.shape[-3:])
 
 
 def _require_finite(rows: Arrays, column: str) -> None:

@@ -16,8 +16,17 @@ from raycascade.sims.world import IMAGE_SIZE
 
 # Every bank has the first four. Their order is part of the outcome digest.
 PHYSICAL_COLUMNS = (
-    *("seed", "state", "actions", "outcomes"),
-    *("history", "goal", "goal_actions", "episode_seed", "origin", "goal_origin", "expert_actions"),
+    "seed",
+    "state",
+    "actions",
+    "outcomes",
+    "history",
+    "goal",
+    "goal_actions",
+    "episode_seed",
+    "origin",
+    "goal_origin",
+    "expert_actions",
     "episode",
 )
 FEATURE_COLUMNS = ("features", "future_features")
@@ -46,7 +55,8 @@ def item_layout(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType]:
 
 
 def _from_arrow(column: pa.Array) -> NDArray[Any]:
-    rows, (shape, _) = len(column), item_layout(column.type)
+    rows = len(column)
+    shape, _ = item_layout(column.type)
     for _ in shape:
         column = column.flatten()
     return column.to_numpy(zero_copy_only=False).reshape(rows, *shape)
@@ -75,12 +85,11 @@ def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> Arrays:
 
 
 def _sum_of_row_hashes(rows: Arrays, columns: Sequence[str]) -> int:
-    joined = np.hstack(
-        [
-            np.ascontiguousarray(rows[name]).reshape(len(rows[name]), -1).view("u1")
-            for name in columns
-        ]
-    )
+    columns_as_bytes = []
+    for name in columns:
+        column = np.ascontiguousarray(rows[name])
+        columns_as_bytes.append(column.reshape(len(column), -1).view("u1"))
+    joined = np.hstack(columns_as_bytes)
     return sum(int.from_bytes(hashlib.sha256(row).digest()) for row in joined)
 
 

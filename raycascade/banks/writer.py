@@ -87,16 +87,20 @@ class BankWriter:
     def __init__(
         self, folder: Location, spec: BankSpec, manifest: Manifest | None, given: Arrays
     ) -> None:
-        self.folder, self.spec, self._given = folder, spec, given
-        self._started, self._starting = manifest is not None, Lock()
+        self.folder = folder
+        self.spec = spec
+        self._given = given
+        self._started = manifest is not None
+        self._starting = Lock()
         self._journal = Journal(folder / JOURNAL_NAME)
         self._complete = manifest is not None and manifest.complete
         self._receipts = {} if self._complete else read_journal(folder)
 
     @property
     def pending(self) -> list[int]:
-        indices = range(0 if self._complete else self.spec.shard_count)
-        return [index for index in indices if index not in self._receipts]
+        if self._complete:
+            return []
+        return [index for index in range(self.spec.shard_count) if index not in self._receipts]
 
     @property
     def states_done(self) -> int:
@@ -131,23 +135,25 @@ class BankWriter:
         if self._complete:
             return
         receipts = [self._receipts[index] for index in range(self.spec.shard_count)]
-        Manifest(
-            **dict(self.spec) | bank_digests([receipt.sums for receipt in receipts]),
+        shards = tuple(
+            ShardEntry(
+                file=shard_file(receipt.index),
+                states=receipt.states,
+                sha256=receipt.sha256,
+                view_sums=receipt.view_sums,
+            )
+            for receipt in receipts
+        )
+        software = {name: ", ".join(sorted(seen)) for name, seen in sorted(self.software.items())}
+        manifest = Manifest(
+            **dict(self.spec),
+            **bank_digests([receipt.sums for receipt in receipts]),
             complete=True,
             replayed_states=sum(receipt.replayed_states for receipt in receipts),
-            software={
-                name: ", ".join(sorted(seen)) for name, seen in sorted(self.software.items())
-            },
-            shards=tuple(
-                ShardEntry(
-                    file=shard_file(r.index),
-                    states=r.states,
-                    sha256=r.sha256,
-                    view_sums=r.view_sums,
-                )
-                for r in receipts
-            ),
-        ).save(self.folder / MANIFEST_NAME)
+            software=software,
+            shards=shards,
+        )
+        manifest.save(self.folder / MANIFEST_NAME)
         self._journal.remove()
         self._complete = True
 

@@ -82,7 +82,8 @@ def build(
     chosen = [name for name, value in {**settings, "encoder": encoder}.items() if value is not None]
     if seal and chosen:
         raise click.UsageError(f"A seal fixes its bank's world: drop --{chosen[0]}.")
-    if not seal and (env is None or (states is None and not settings["starts"])):
+    has_states = states is not None or settings["starts"]
+    if not seal and (env is None or not has_states):
         raise click.UsageError("Give --env and --states, or --seal.")
     if bank_name and not seal:
         raise click.UsageError("--bank needs --seal.")
@@ -123,7 +124,8 @@ def build(
             shard_size=shard_size,
             **request,
         )
-    verb, manifest = "already holds" if finished else "holds", built.manifest
+    verb = "already holds" if finished else "holds"
+    manifest = built.manifest
     click.echo(f"{out} {verb} {manifest.states:,} states, outcome digest {manifest.outcome_digest}")
 
 

@@ -18,9 +18,12 @@ class _ListAfterPair(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spelt_out: list[str] = []
         for word in args:
-            if spelt_out[-2:-1] == ["--pair"] and not word.startswith("-"):
+            follows_pair_value = spelt_out[-2:-1] == ["--pair"]
+            if follows_pair_value and not word.startswith("-"):
+                # If the command began with an option, TABLE may be still to come.
                 is_table = args[0].startswith("-") and Path(word).is_file()
-                spelt_out += [] if is_table else ["--pair"]
+                if not is_table:
+                    spelt_out.append("--pair")
             spelt_out.append(word)
         return super().parse_args(ctx, spelt_out)
 
@@ -81,7 +84,8 @@ def compare(
             from raycascade.engine.cluster import Cluster
             from raycascade.engine.fan_out import fan_out
 
-            spread = partial(fan_out, stack.enter_context(Cluster(address=address, gpus=0)))
+            cluster = stack.enter_context(Cluster(address=address, gpus=0))
+            spread = partial(fan_out, cluster)
         result = compare_table(table, **settings, fan_out=tracked(spread, "Resampling"))
     if as_json:
         click.echo(json.dumps(result, indent=2))

@@ -71,24 +71,23 @@ def submit(
                 raise click.UsageError("--head-dir has no use when --out is an object store.")
         jobs = _connect(address)
         place = folder_on_head(local, prepared.name, head_dir) if isinstance(local, Path) else out
-        words = [*prepared.words, "--out", place]
-        for name, value in request.items():
-            if value != getattr(Request, name):
-                words += [f"--{name.replace('_', '-')}", str(value)]
+        words = [*prepared.words, "--out", place, *_as_options(request)]
         job_id = jobs.submit(prepared.name, words, prepared.runtime_env)
 
     click.echo(f"Job: {job_id}")
     target = out if local else default
-    later = shlex.join(["raycascade", "fetch", job_id, "--address", jobs.address, "--out", target])
+    fetch_command = shlex.join(
+        ["raycascade", "fetch", job_id, "--address", jobs.address, "--out", target]
+    )
     if no_wait:
-        click.echo(f"Follow it and get its results with: {later}")
+        click.echo(f"Follow it and get its results with: {fetch_command}")
         return
-    status = _follow(jobs, job_id, later)
+    status = _follow(jobs, job_id, fetch_command)
     if status:
         click.echo("The same command resumes its work.", err=True)
     elif local:
-        with _naming(later):
-            _bring(jobs, place, local)
+        with _advising_fetch(fetch_command):
+            _copy_results(jobs, place, local)
     else:
         click.echo(f"Results: {place.partition('?')[0]}")
     click.get_current_context().exit(status)
@@ -103,7 +102,7 @@ def fetch(source: str, address: str | None, out: "Location") -> None:
     from raycascade.storage.files import is_in_store
 
     if is_in_store(source):
-        _bring(None, source, out)
+        _copy_results(None, source, out)
         return
 
     from raycascade.api.jobs import named_output
@@ -113,8 +112,17 @@ def fetch(source: str, address: str | None, out: "Location") -> None:
     if place is None:
         raise RaycascadeError(f"The command of job {source} has no --out.")
     status = _follow(jobs, source, "the same command")
-    _bring(jobs, place, out)
+    _copy_results(jobs, place, out)
     click.get_current_context().exit(status)
+
+
+def _as_options(request: dict[str, Any]) -> list[str]:
+    """The command-line words for the fields that are not at their defaults."""
+    words = []
+    for name, value in request.items():
+        if value != getattr(Request, name):
+            words += [options.flag_for(name), str(value)]
+    return words
 
 
 def _connect(address: str | None) -> "Jobs":
@@ -127,9 +135,9 @@ def _connect(address: str | None) -> "Jobs":
 
 
 @contextmanager
-def _naming(later: str) -> Iterator[None]:
+def _advising_fetch(fetch_command: str) -> Iterator[None]:
     """Whatever happens here, the job goes on. Say how to get back to it."""
-    advice = f"The job and its results are not affected. Get them with: {later}"
+    advice = f"The job and its results are not affected. Get them with: {fetch_command}"
     try:
         yield
     except RaycascadeError as error:
@@ -139,9 +147,9 @@ def _naming(later: str) -> Iterator[None]:
         click.get_current_context().exit(130)
 
 
-def _follow(jobs: "Jobs", job_id: str, later: str) -> int:
+def _follow(jobs: "Jobs", job_id: str, fetch_command: str) -> int:
     """The job's exit status."""
-    with _naming(later):
+    with _advising_fetch(fetch_command):
         details = jobs.follow(job_id, lambda text: click.echo(text, nl=False))
     if details.status == "SUCCEEDED":
         return 0
@@ -149,10 +157,14 @@ def _follow(jobs: "Jobs", job_id: str, later: str) -> int:
     # Ray's message repeats the log, unless the command never ran.
     cause = f" with status {code}." if code else f": {details.message}"
     click.echo(f"Job {job_id} {details.status.lower()}{cause}", err=True)
-    return 128 - code if code and code < 0 else code or 1
+    if not code:
+        return 1
+    if code < 0:  # Ended by a signal, which a shell reports as 128 plus its number.
+        return 128 - code
+    return code
 
 
-def _bring(jobs: "Jobs | None", place: str, out: "Location") -> None:
+def _copy_results(jobs: "Jobs | None", place: str, out: "Location") -> None:
     from raycascade.runs.retrieval import copy_from_archive, copy_from_store
     from raycascade.storage.files import is_in_store
     from raycascade.storage.remote import RemotePath

@@ -42,7 +42,8 @@ class _Location(click.ParamType[Any]):
 
 class _Amount(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if math.isnan(amount := super().convert(value, param, ctx)):
+        amount = super().convert(value, param, ctx)
+        if math.isnan(amount):
             self.fail(f"{value} is not a number.")
         return amount
 
@@ -54,7 +55,8 @@ EXISTING_FOLDER = _Location(exists=True, file_okay=False)
 EXISTING_FILE = _Location(exists=True, dir_okay=False)
 LOCAL_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-_SHARE, _SECONDS = _Amount(0.01, 1), _Amount(min=1)
+_SHARE = _Amount(0.01, 1)
+_SECONDS = _Amount(min=1)
 _CLUSTER_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "workers": (click.IntRange(1, 100_000), "N", "Cores to use.  [default: all]"),
     "gpus": (
@@ -78,9 +80,14 @@ _CLUSTER_OPTIONS: dict[str, tuple[Any, str, str]] = {
 }
 
 
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def cluster_options(*names: str) -> Callable[[Command], Command]:
     """The named fields of a Request, or all, which the command gets together as `request`."""
-    defaults = {f.name: f.default for f in fields(Request) if f.name in (names or _CLUSTER_OPTIONS)}
+    wanted = names or _CLUSTER_OPTIONS
+    defaults = {field.name: field.default for field in fields(Request) if field.name in wanted}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -91,7 +98,7 @@ def cluster_options(*names: str) -> Callable[[Command], Command]:
         for name, default in reversed(defaults.items()):
             kind, metavar, text = _CLUSTER_OPTIONS[name]
             click.option(
-                f"--{name.replace('_', '-')}",
+                flag_for(name),
                 type=kind,
                 default=default,
                 show_default=True,

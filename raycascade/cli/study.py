@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 STAGES = stages_by_kind()
+_STAGE_NAMES = list(dict.fromkeys(chain(*STAGES.values())))
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -54,9 +55,7 @@ def run(plan: bool, **settings: Any) -> None:
 
 
 @click.command()
-@click.argument(
-    "through", metavar="STAGE", type=click.Choice(dict.fromkeys(chain(*STAGES.values())))
-)
+@click.argument("through", metavar="STAGE", type=click.Choice(_STAGE_NAMES))
 @_study_options
 def stage(**settings: Any) -> None:
     """Run one STAGE of STUDY, after any earlier ones that are missing."""
@@ -114,10 +113,8 @@ def audit(
     """Audit a sealed run. It needs only the run's artifacts, not the study file."""
     from raycascade.api.sessions import cluster_for
     from raycascade.banks.bank import read_manifest
-    from raycascade.runs.pipeline import audit_sealed
-
-    pass
     from raycascade.runs.kind import Inputs
+    from raycascade.runs.pipeline import audit_sealed
     from raycascade.runs.publishing import publish
     from raycascade.runs.summary import describe_audit
     from raycascade.studies.catalogue import kind_of
@@ -132,9 +129,10 @@ def audit(
         if not seals:
             raise RaycascadeError(f"{folder} has no seal yet. Make one with: raycascade stage seal")
         if banks and len(seals) > 1:
-            # The banks say which audit is meant. If they are strangers, the audit refuses them.
+            # The banks say which audit is meant. If they match none, the audit refuses them.
             link = read_manifest(banks[0]).seal
-            seals = [each for each in seals if link and each.digest == link.digest] or seals[:1]
+            matching = [each for each in seals if link and each.digest == link.digest]
+            seals = matching or seals[:1]
         with cluster_for(request, wants_gpus=kind.wants_gpus(seals[0].protocol)) as cluster:
             events = audit_sealed(kind, held, seals, cluster, Inputs(weights, banks=banks))
         audits = {event.audit: describe_audit(kind, held, event) for event in events}

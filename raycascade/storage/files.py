@@ -64,7 +64,8 @@ def read_limited(path: Location, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int) -> str:
     try:
-        return io.TextIOWrapper(io.BytesIO(read_limited(path, limit)), "utf-8-sig").read()
+        data = io.BytesIO(read_limited(path, limit))
+        return io.TextIOWrapper(data, "utf-8-sig").read()
     except UnicodeDecodeError:
         raise RaycascadeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -109,7 +110,8 @@ class Journal:
     """Lines added one by one. Objects cannot grow, so a store has a folder with one for each."""
 
     def __init__(self, path: Location) -> None:
-        self._file, self._folder = path, path.with_suffix("")
+        self._file = path
+        self._folder = path.with_suffix("")
 
     def append(self, line: str) -> None:
         if isinstance(self._file, RemotePath):

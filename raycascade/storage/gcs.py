@@ -20,7 +20,7 @@ SLOW_S = 1.0
 class GoogleStore(ObjectStore):
     def __init__(self, filesystem: Any, root: PurePosixPath) -> None:
         super().__init__(filesystem, "gs", secrets=[])  # Its URIs hold no credentials.
-        self._probed = str(root / ".probe")
+        self._probe_key = str(root / ".probe")
         self._silent_since: float | None = None
 
     def names(self, key: PurePosixPath) -> list[str]:
@@ -55,11 +55,12 @@ class GoogleStore(ObjectStore):
         outcome = self._send(request)
         probe: Future[Any] | None = None
         while wait([outcome], SLOW_S).not_done:
-            since = self._silent_since = self._silent_since or time.monotonic()
+            since = self._silent_since or time.monotonic()
+            self._silent_since = since
             if time.monotonic() - since > object_store.OUTAGE_S:
                 raise Unanswered(f"it has not answered for {object_store.OUTAGE_S:g} s")
             if probe is None or probe.done():
-                probe = self._send(lambda: self.filesystem.get_file_info(self._probed))
+                probe = self._send(lambda: self.filesystem.get_file_info(self._probe_key))
         return outcome.result()
 
     def _send(self, request: Callable[[], Result]) -> Future[Result]:

@@ -23,9 +23,11 @@ _SLACK_S = 2.0
 
 class _Lease:
     def __init__(self, folder: RemotePath) -> None:
-        self._folder, self._name = folder, MARKER_PREFIX + secrets.token_hex(8)
+        self._folder = folder
+        self._name = MARKER_PREFIX + secrets.token_hex(8)
         self._renewed = -LEASE_S
-        self._lost, self._renewing = False, threading.Lock()
+        self._lost = False
+        self._renewing = threading.Lock()
 
     def claim(self) -> dict[str, float]:
         """Returns the live markers of others. With none, the folder is ours."""
@@ -33,7 +35,8 @@ class _Lease:
         (self._folder / self._name).put(b"raycascade")
         markers = self._markers()
         now = markers.pop(self._name)
-        for name in [name for name, written in markers.items() if now - written > LEASE_S]:
+        expired = [name for name, written in markers.items() if now - written > LEASE_S]
+        for name in expired:
             self._remove(name)
             del markers[name]
         return markers
@@ -76,9 +79,13 @@ class _Lease:
         return time.monotonic() - self._renewed > LEASE_S - _SLACK_S
 
     def _markers(self) -> dict[str, float]:
-        # MinIO may list an object that is being written or removed as a folder.
-        entries = [entry for entry in self._folder.store.entries(self._folder.key) if entry.is_file]
-        return {e.base_name: e.mtime_ns / 1e9 for e in entries if is_marker(e.base_name)}
+        """When each was written, in seconds by the store's clock."""
+        return {
+            entry.base_name: entry.mtime_ns / 1e9
+            for entry in self._folder.store.entries(self._folder.key)
+            # MinIO may list an object that is being written or removed as a folder.
+            if entry.is_file and is_marker(entry.base_name)
+        }
 
     def _remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -91,20 +98,26 @@ def is_marker(name: str) -> bool:
 
 def _acquire(folder: RemotePath) -> _Lease:
     first_seen: dict[str, float] = {}
-    while others := folder.store.call((lease := _Lease(folder)).claim, folder):
+    while True:
+        lease = _Lease(folder)
+        others = folder.store.call(lease.claim, folder)
+        if not others:
+            return lease
         lease.release()
         if not first_seen:
             say(f"{folder} is marked as in use. Waiting up to {LEASE_S:g} s to see if it is.")
         # Only a holder renews its marker. A contender takes a new name for each attempt.
-        if any(first_seen.setdefault(name, written) != written for name, written in others.items()):
-            raise FolderInUse(folder)
+        for name, written in others.items():
+            first_written = first_seen.setdefault(name, written)
+            if written != first_written:
+                raise FolderInUse(folder)
         time.sleep(random.uniform(0.2, 1))
-    return lease
 
 
 @contextmanager
 def leased(folder: RemotePath) -> Iterator[None]:
-    lease, done = _acquire(folder), threading.Event()
+    lease = _acquire(folder)
+    done = threading.Event()
     renewer = threading.Thread(target=lease.renew_until, args=[done], daemon=True)
     renewer.start()
     folder.store.guards.append(lease.confirm)

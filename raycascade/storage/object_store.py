@@ -1,4 +1,4 @@
-"""The requests that are made of an object store, and how long its failures are borne."""
+"""The requests that are made of an object store, and for how long failed ones are retried."""
 
 import errno
 import re
@@ -24,7 +24,9 @@ class ObjectStore:
     """A pyarrow file system. Each request is one attempt, which `call` repeats in an outage."""
 
     def __init__(self, filesystem: Any, scheme: str, secrets: list[str]) -> None:
-        self.filesystem, self.scheme, self._secrets = filesystem, scheme, secrets
+        self.filesystem = filesystem
+        self.scheme = scheme
+        self._secrets = secrets
         self.guards: list[Callable[[], None]] = []
         """Called before each change. They raise unless this process may still write."""
         self._has_answered = False
@@ -38,7 +40,8 @@ class ObjectStore:
                 raise FileNotFoundError(errno.ENOENT, "No such object", str(place)) from None
             except OSError as error:
                 # One clock for all threads, so that their waits do not add up.
-                since = self._failing_since = self._failing_since or time.monotonic()
+                since = self._failing_since or time.monotonic()
+                self._failing_since = since
                 if not self._has_answered or _REFUSED.search(str(error)):
                     advice = "Check the bucket, the endpoint and the credentials."
                     raise self._failure(error, place, advice) from None
@@ -46,7 +49,8 @@ class ObjectStore:
                     raise self._failure(error, place, RESUMABLE) from None
                 time.sleep(0.5)
             else:
-                self._has_answered, self._failing_since = True, None
+                self._has_answered = True
+                self._failing_since = None
                 return result
 
     def info(self, key: PurePosixPath) -> Any:

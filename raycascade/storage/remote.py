@@ -18,7 +18,8 @@ SCHEMES = tuple(_CLIENT_OPTIONS)
 
 def require_store_uri(uri: str) -> str:
     """Returns its scheme."""
-    if (scheme := uri.partition("://")[0]) not in SCHEMES:
+    scheme = uri.partition("://")[0]
+    if scheme not in SCHEMES:
         known = " or ".join(f"{each}://" for each in SCHEMES)
         raise RaycascadeError(f"An object store's URI starts with {known}.")
     return scheme
@@ -40,9 +41,11 @@ class RemotePath:
         try:
             parts = urlsplit(uri)
             # An unescaped secret with a slash in it parses as a port and a path.
-            if not parts.hostname or ":" in parts.netloc.rpartition("@")[2] or parts.fragment:
+            has_port = ":" in parts.netloc.rpartition("@")[2]
+            if not parts.hostname or has_port or parts.fragment:
                 raise ValueError
-            uri += f"{'&' if parts.query else '?'}{_CLIENT_OPTIONS[scheme]}"
+            separator = "&" if parts.query else "?"
+            uri += separator + _CLIENT_OPTIONS[scheme]
             filesystem, key = fs.FileSystem.from_uri(uri)
         except (ValueError, OSError, ArrowException) as error:
             # A parser's message quotes the URI, credentials included.
@@ -79,7 +82,8 @@ class RemotePath:
         return self.store.call(lambda: self.store.info(self.key), self).is_file
 
     def iterdir(self) -> list["RemotePath"]:
-        return [self / name for name in self.store.call(lambda: self.store.names(self.key), self)]
+        names = self.store.call(lambda: self.store.names(self.key), self)
+        return [self / name for name in names]
 
     def files(self) -> list[str]:
         """The name of every file below this folder, relative to it."""

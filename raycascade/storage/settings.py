@@ -26,5 +26,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _quoted(text: str, error: Exception) -> str:
     """The line at fault, in which what an editor hides, such as a no-break space, is spelt out."""
     found = re.search(r"\(at line (\d+),", str(error))
-    lines = text.split("\n")
-    return f": {lines[int(found[1]) - 1]!r:.100}" if found else ""
+    if not found:
+        return ""
+    line = text.split("\n")[int(found[1]) - 1]
+    return f": {line!r:.100}"

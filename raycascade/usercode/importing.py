@@ -63,12 +63,14 @@ def _imported(source: Source, root: Path) -> ModuleType:
 @lru_cache(maxsize=128)
 def _packages(source: Source, root: Path) -> dict[str, str]:
     """What can be imported from its root and from beside its entry, with a digest of each."""
-    hashes, beside = defaultdict(list), PurePosixPath(source.entry).parent
+    import_folders = {PurePosixPath(), PurePosixPath(source.entry).parent}
+    hashes = defaultdict(list)
     for file in map(PurePosixPath, source.files):
         if file.suffix == ".py" and (root / file).is_file():
             content = sha256((root / file).read_bytes())
-            for folder in {PurePosixPath(), beside}.intersection(file.parents):
-                hashes[file.relative_to(folder).parts[0].removesuffix(".py")].append(content)
+            for folder in import_folders.intersection(file.parents):
+                package = file.relative_to(folder).parts[0].removesuffix(".py")
+                hashes[package].append(content)
     return {name: digest(each) for name, each in hashes.items()}
 
 
@@ -89,7 +91,8 @@ def _forget_outdated(source: Source, root: Path) -> None:
     loaded = now.keys() & _versions.keys() & sys.modules.keys()
     if any(map(is_outdated, loaded)):
         forgotten = {name for name in loaded if _may_be_forgotten(sys.modules[name])}
-        for name in [name for name in sys.modules if name.partition(".")[0] in forgotten]:
+        modules = [name for name in sys.modules if name.partition(".")[0] in forgotten]
+        for name in modules:
             del sys.modules[name]
         importlib.invalidate_caches()
     for name, version in now.items():
@@ -101,5 +104,7 @@ def _may_be_forgotten(module: ModuleType) -> bool:
     """Not a library of the same name, nor a module that the user's notebook or script holds."""
     places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
     is_own = any(place and not is_installed(Path(place)) for place in places)
+    if not is_own or module.__name__ == "__main__":
+        return False
     held = vars(sys.modules["__main__"]).values()
-    return is_own and module.__name__ != "__main__" and not any(each is module for each in held)
+    return not any(each is module for each in held)

@@ -28,17 +28,18 @@ def parts(model: object) -> list[Any]:
         seen: dict[int, object] = {}  # Keeps each alive, so that no id is used twice.
         stack = [model]
         while stack:
-            if isinstance(part := stack.pop(), _SCALARS):
+            part = stack.pop()
+            if isinstance(part, _SCALARS):
                 yield part
             elif not isinstance(part, ModuleType) and id(part) not in seen:
                 seen[id(part)] = part
                 yield part
-                stack += _inner(part)
+                stack += _inside(part)
 
     return list(islice(walk(), MAX_PARTS))
 
 
-def _inner(part: Any) -> list[Any]:
+def _inside(part: Any) -> list[Any]:
     if isinstance(part, dict):
         return [*part, *part.values()]
     if isinstance(part, list | tuple):
@@ -51,28 +52,47 @@ def _inner(part: Any) -> list[Any]:
         file = _file_of(part)
         if part.__module__ in sys.builtin_module_names or (file and is_installed(file)):
             return []
-        if inspect.isclass(part):
-            members = sorted(vars(part).items())
-            own = [v for name, v in members if inspect.isfunction(v) or not name.startswith("__")]
-            return [*own, *part.__bases__]
-        used = [
-            part.__globals__[name] for name in _names(part.__code__) if name in part.__globals__
-        ]
-        return [*(part.__closure__ or ()), *used, part.__defaults__, part.__kwdefaults__]
+        return _inside_class(part) if inspect.isclass(part) else _inside_function(part)
     if isinstance(part, staticmethod | classmethod):
         return [part.__func__]
     if isinstance(part, CellType):
         with suppress(ValueError):  # It may be empty.
             return [part.cell_contents]
-    slotted = [vars(kind) for kind in type(part).__mro__ if "__slots__" in vars(kind)]
-    slots = [name for own in slotted for name in own if inspect.ismemberdescriptor(own[name])]
-    held = [getattr(part, name, None) for name in slots]
-    return [type(part), *held, *getattr(part, "__dict__", {}).values()]
+    return [type(part), *_slot_values(part), *getattr(part, "__dict__", {}).values()]
+
+
+def _inside_class(kind: type) -> list[Any]:
+    members = [
+        member
+        for name, member in sorted(vars(kind).items())
+        if inspect.isfunction(member) or not name.startswith("__")
+    ]
+    return [*members, *kind.__bases__]
+
+
+def _inside_function(function: Any) -> list[Any]:
+    cells = function.__closure__ or ()
+    namespace = function.__globals__
+    used_globals = [namespace[name] for name in _names(function.__code__) if name in namespace]
+    return [*cells, *used_globals, function.__defaults__, function.__kwdefaults__]
+
+
+def _slot_values(instance: object) -> list[Any]:
+    names = []
+    for kind in type(instance).__mro__:
+        members = vars(kind)
+        if "__slots__" in members:
+            names += [name for name in members if inspect.ismemberdescriptor(members[name])]
+    return [getattr(instance, name, None) for name in names]
 
 
 def _names(code: CodeType) -> list[str]:
-    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))
-    return [*code.co_names, *inner]
+    """Those that it uses, in nested functions too."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _names(constant)
+    return names
 
 
 def _file_of(value: Any) -> Path | None:
@@ -100,7 +120,8 @@ def own_modules(value: object) -> list[ModuleType]:
 
 def weights_sha256(model: object, files: Iterable[Path] = ()) -> str | None:
     """Of its arrays and tensors, and of the `files` that its arguments name. None without any."""
-    hashes, torch = [], sys.modules.get("torch")
+    torch = sys.modules.get("torch")
+    hashes = []
     for part in parts(model):
         if torch and isinstance(part, torch.Tensor) and _has_plain_storage(part):
             part = part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
@@ -151,7 +172,8 @@ def code_sha256(objects: Iterable[object], named: str, imported: Iterable[str]) 
     adapters = {kind for kind in kinds if kind.__module__.startswith("raycascade.")}
     files = {_module_file(sys.modules[name]) for name in imported}
     own = {file for file in files if file and not (is_installed(file) or _is_generated(file))}
-    own |= {file for kind in kinds - adapters if (file := _file_of(kind))}
+    class_files = {_file_of(kind) for kind in kinds - adapters}
+    own |= {file for file in class_files if file}
     hashes = [sha256(file.read_bytes()) for file in own]
     hashes += [getattr(kind, "revision", kind.__name__) for kind in adapters]
     return digest(named, sorted(hashes))

@@ -1,4 +1,4 @@
-"""Classes, functions and objects that are handed over in Python, such as from a notebook."""
+"""Classes, functions and objects that are passed directly in Python, such as from a notebook."""
 
 import inspect
 import io
@@ -25,10 +25,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if compiler := _compiler_of(value):
             return operator.call, (compiler, value._torchdynamo_orig_callable)
         torch = sys.modules.get("torch")
-        is_module = torch and isinstance(value, torch.nn.Module)
-        if is_module and (call := vars(value).get("_compiled_call_impl")):
-            make, arguments, state, *rest = value.__reduce_ex__(self.proto)
-            return make, arguments, state | {"_compiled_call_impl": call}, *rest
+        if torch and isinstance(value, torch.nn.Module):
+            compiled_call = vars(value).get("_compiled_call_impl")
+            if compiled_call:
+                make, arguments, state, *rest = value.__reduce_ex__(self.proto)
+                return make, arguments, state | {"_compiled_call_impl": compiled_call}, *rest
         return super().reducer_override(value)
 
 
@@ -43,7 +44,7 @@ def _compiler_of(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class PickledObject:
-    """Workers get it as it was when it was handed over. These bytes are never stored."""
+    """Workers get it as it was when it was pickled. These bytes are never stored."""
 
     data: bytes
     base: Path
@@ -51,6 +52,7 @@ class PickledObject:
 
     @classmethod
     def of(cls, value: Any, name: str) -> "PickledObject":
+        data = io.BytesIO()
         with ExitStack() as stack:
             # Not by name: a worker would import the file, and miss what the session has changed.
             for module in own_modules(value):
@@ -58,16 +60,16 @@ class PickledObject:
                     cloudpickle.register_pickle_by_value(module)
                     stack.callback(cloudpickle.unregister_pickle_by_value, module)
             try:
-                _Pickler(data := io.BytesIO()).dump(value)
+                _Pickler(data).dump(value)
             except Exception as error:
                 raise RaycascadeError(
                     f"{name} cannot be sent to a worker ({error}). Name a factory by its SPEC."
                 ) from None
         folders = (Path(entry).resolve() for entry in sys.path)
         import_path = tuple(os.fspath(each) for each in folders if not is_installed(each))
-        handed = cls(data.getvalue(), Path.cwd(), import_path)
-        vars(handed)["value"] = value  # Unpacking it here would overwrite its class's methods.
-        return handed
+        pickled = cls(data.getvalue(), Path.cwd(), import_path)
+        vars(pickled)["value"] = value  # Unpacking it here would overwrite its class's methods.
+        return pickled
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PickledObject, (self.data, self.base, self.import_path)

@@ -57,10 +57,10 @@ class Reference(Record):
     def __reduce__(self) -> tuple[Any, ...]:
         """Wherever a reference goes, its code goes too."""
         if self._key in _objects:
-            return _arrive_with_object, (dict(self), _objects[self._key])
+            return _unpickle_with_object, (dict(self), _objects[self._key])
         if not self.is_found:  # Only work that needs the code has to fail.
             return partial(Reference, **dict(self)), ()
-        return _arrive_with_source, (dict(self), self.source, pack(self.source), self._may_run)
+        return _unpickle_with_source, (dict(self), self.source, pack(self.source), self._may_run)
 
     @classmethod
     def of(
@@ -72,24 +72,20 @@ class Reference(Record):
         """
         target, inline = split_spec(given) if isinstance(given, str) else (None, {})
         arguments = inline | dict(settings or {})
-        code, more = arguments.pop("code", None), arguments.pop("arguments", {})
-        if not isinstance(more, dict):
-            raise RaycascadeError(f"{target}: 'arguments' takes a table, not {more!r}.")
-        fields: dict[str, Any] = {"arguments": arguments | more, "code": code and str(code)}
-        named = given if inspect.isclass(given) or inspect.isfunction(given) else type(given)
-        if target is None and lasting and named is given and _is_importable(given):
-            target = f"{given.__module__}:{given.__qualname__}"
-        if target is None:
-            hashes = (
-                inspection.compiled_sha256,
-                inspection.settings_sha256,
-                inspection.weights_sha256,
-            )
-            target, sha256 = f"__main__:{named.__name__}", digest([each(given) for each in hashes])
-            fields["token"] = None if lasting else secrets.token_hex(8)
-            reference = cls.parse({"target": target, "sha256": sha256, **fields}, target)
-            _objects[reference._key] = PickledObject.of(given, named.__name__)
-            return reference
+        code = arguments.pop("code", None)
+        nested = arguments.pop("arguments", {})
+        if not isinstance(nested, dict):
+            raise RaycascadeError(f"{target}: 'arguments' takes a table, not {nested!r}.")
+        fields = {"arguments": arguments | nested, "code": code and str(code)}
+        if target is not None:
+            return cls._of_target(target, fields)
+        if lasting and _is_class_or_function(given) and _is_importable(given):
+            return cls._of_target(f"{given.__module__}:{given.__qualname__}", fields)
+        token = None if lasting else secrets.token_hex(8)
+        return cls._of_object(given, fields | {"token": token})
+
+    @classmethod
+    def _of_target(cls, target: str, fields: dict[str, Any]) -> "Reference":
         where, _, name = target.rpartition(":")
         if not where or not all(map(str.isidentifier, name.split("."))):
             raise RaycascadeError(f"Expected {FORMS}, then any ,key=value; not '{target}'.")
@@ -99,6 +95,19 @@ class Reference(Record):
         _archives.pop(reference._key, None)
         _trusted.add(reference)
         note_named(reference, reference._user_source)
+        return reference
+
+    @classmethod
+    def _of_object(cls, given: Any, fields: dict[str, Any]) -> "Reference":
+        name = given.__name__ if _is_class_or_function(given) else type(given).__name__
+        target = f"__main__:{name}"
+        hashes = [
+            inspection.compiled_sha256(given),
+            inspection.settings_sha256(given),
+            inspection.weights_sha256(given),
+        ]
+        reference = cls.parse({"target": target, "sha256": digest(hashes), **fields}, target)
+        _objects[reference._key] = PickledObject.of(given, name)
         return reference
 
     @property
@@ -220,8 +229,12 @@ class Reference(Record):
     @contextmanager
     def at_home(self) -> Iterator[None]:
         """Relative paths mean what they did where it was named, and prints stay off stdout."""
-        known = _objects.get(self._key) or (self.source if self.is_found else None)
-        base = known.base if known else Path()
+        if self._key in _objects:
+            base = _objects[self._key].base
+        elif self.is_found:
+            base = self.source.base
+        else:
+            base = Path()
         with chdir(base if base.is_dir() else "."), redirect_stdout(sys.stderr):
             yield
 
@@ -232,11 +245,17 @@ def trust(references: Iterable[Reference]) -> None:
 
 
 def _named_files(value: object) -> Iterator[Path]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from _named_files(list(value.values()))
+    elif isinstance(value, list):
+        for inner in value:
             yield from _named_files(inner)
     elif isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (never raises)
         yield Path(value)
+
+
+def _is_class_or_function(value: object) -> bool:
+    return inspect.isclass(value) or inspect.isfunction(value)
 
 
 def _is_importable(value: Any) -> bool:
@@ -259,13 +278,13 @@ def _search(where: str, code: str | None, sha256: str) -> Source:
         raise RaycascadeError(f"{error} If it has moved, put its folder on PYTHONPATH.") from None
 
 
-def _arrive_with_object(fields: dict[str, Any], value: PickledObject) -> Reference:
+def _unpickle_with_object(fields: dict[str, Any], value: PickledObject) -> Reference:
     reference = Reference(**fields)
     _objects.setdefault(reference._key, value)
     return reference
 
 
-def _arrive_with_source(
+def _unpickle_with_source(
     fields: dict[str, Any], source: Source, archive: bytes | None, may_run: bool
 ) -> Reference:
     reference = Reference(**fields)
@@ -273,7 +292,8 @@ def _arrive_with_source(
         _trusted.add(reference)
     known = _sources.get(reference._key)
     if known is None or known.generation < source.generation:
-        _sources[reference._key], _archives[reference._key] = source, archive
+        _sources[reference._key] = source
+        _archives[reference._key] = archive
     return reference
 
 
@@ -285,13 +305,21 @@ def blamed(who: str) -> Iterator[None]:
     except RaycascadeError as error:
         raise RaycascadeError(f"{who.removesuffix(',')}: {error}") from None
     except (Exception, SystemExit) as error:
-        frames = extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not is_installed(Path(frame.filename))]
-        places = [
-            f"  at {frame.filename}, line {frame.lineno}: {frame.line}".rstrip(": ")
-            for frame in [each for each in own if not each.filename.startswith("<frozen")][-3:]
-        ]
+        details = _user_traceback_lines(error)
         problem = f"{who} raised {type(error).__name__}: {error}".rstrip(": ")
         if isinstance(error, ModuleNotFoundError):
-            places.append("Install it on every node, or add code=FOLDER if it is your own.")
-        raise RaycascadeError("\n".join([problem, *places])) from error
+            details.append("Install it on every node, or add code=FOLDER if it is your own.")
+        raise RaycascadeError("\n".join([problem, *details])) from error
+
+
+def _user_traceback_lines(error: BaseException) -> list[str]:
+    """The last three frames that lie in the user's own files."""
+    own = [
+        frame
+        for frame in extract_tb(error.__traceback__)
+        if not is_installed(Path(frame.filename)) and not frame.filename.startswith("<frozen")
+    ]
+    return [
+        f"  at {frame.filename}, line {frame.lineno}: {frame.line}".rstrip(": ")
+        for frame in own[-3:]
+    ]

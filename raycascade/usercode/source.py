@@ -89,50 +89,65 @@ def find_source(where: str, code: str | None, base: Path) -> Source:
     folder = (base / Path(code).expanduser()).resolve() if code else None
     if folder and not folder.is_dir():
         raise RaycascadeError(f"The code folder {folder} does not exist.")
-    if not folder and not where.endswith(".py") and where.partition(".")[0] == "raycascade":
+    is_file = where.endswith(".py")
+    if not folder and not is_file and where.partition(".")[0] == "raycascade":
         return Source(where, base).hashed()  # The one that runs, even beside another copy.
-    homes = [folder, base] if folder else [base]
-    if where.endswith(".py"):
-        paths = [(home / Path(where).expanduser()).resolve() for home in reversed(homes)]
-        file = next((path for path in paths if path.is_file()), None)
-        if file is None:
-            raise RaycascadeError(f"There is no file {paths[0]}.")
-        root = folder or file.parent
-        if not file.is_relative_to(root):
-            raise RaycascadeError(f"{file} is not in its code folder, {root}.")
-        entry, top = file.relative_to(root).as_posix(), file
-    else:
-        entry, package = where, where.partition(".")[0]
-        spec = PathFinder.find_spec(package, list(map(str, homes)))
-        if spec is None or not spec.origin:  # Any folder passes for a namespace package.
-            spec = importlib.util.find_spec(package) or spec
-        if spec is None:
-            raise RaycascadeError(f"There is no module '{package}' here or in this environment.")
-        top = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""])))
-        if not folder and (not top.is_absolute() or is_installed(top)):
-            return Source(entry, base).hashed()
+    if is_file:
+        top = _find_file(where, [base, folder] if folder else [base])
         root = folder or top.parent
+        if not top.is_relative_to(root):
+            raise RaycascadeError(f"{top} is not in its code folder, {root}.")
+        entry = top.relative_to(root).as_posix()
+    else:
+        top = _find_package(where.partition(".")[0], [folder, base] if folder else [base])
+        if not folder and (not top.is_absolute() or is_installed(top)):
+            return Source(where, base).hashed()
+        root = folder or top.parent
+        entry = where
     found = _files(folder) if folder else _with_neighbours(top, root)
     files = sorted(path.relative_to(root).as_posix() for path in found)
     return Source(entry, base, root, tuple(files)).hashed()
 
 
+def _find_file(name: str, folders: list[Path]) -> Path:
+    paths = [(folder / Path(name).expanduser()).resolve() for folder in folders]
+    for path in paths:
+        if path.is_file():
+            return path
+    raise RaycascadeError(f"There is no file {paths[0]}.")
+
+
+def _find_package(package: str, folders: list[Path]) -> Path:
+    """Its folder or file, in `folders` or on the import path. Relative for a built-in module."""
+    spec = PathFinder.find_spec(package, [str(folder) for folder in folders])
+    if spec is None or not spec.origin:  # Any folder passes for a namespace package.
+        spec = importlib.util.find_spec(package) or spec
+    if spec is None:
+        raise RaycascadeError(f"There is no module '{package}' here or in this environment.")
+    if spec.submodule_search_locations:
+        return Path(next(iter(spec.submodule_search_locations)))
+    return Path(spec.origin or "")
+
+
 def _with_neighbours(top: Path, root: Path) -> set[Path]:
     """A file or package, with the modules beside it that it imports, and so on."""
-    tops, files = [top], set()
-    for each in tops:
+    tops = [top]
+    files = set()
+    for each in tops:  # It grows as imports are found.
         for file in _files(each):
             files.add(file)
-            for name in _imported(file) if file.suffix == ".py" else ():
+            if file.suffix != ".py":
+                continue
+            for name in _imported(file):
                 places = [root / f"{name}.py", root / name]
                 tops += [path for path in places if _holds_code(path) and path not in tops]
     return files
 
 
 def _holds_code(path: Path) -> bool:
-    return (path.is_file() and path.suffix == ".py") or (
-        any(path.glob("*.py")) and not is_installed(path)
-    )
+    if path.is_file():
+        return path.suffix == ".py"
+    return any(path.glob("*.py")) and not is_installed(path)
 
 
 def _imported(file: Path) -> Iterator[str]:
@@ -153,7 +168,8 @@ def _files(top: Path) -> Iterator[Path]:
             inner.clear()
             continue
         inner[:] = [name for name in inner if not name.startswith((".", "__pycache__"))]
-        if (count := count + len(names)) > MAX_FILES:
+        count += len(names)
+        if count > MAX_FILES:
             raise RaycascadeError(f"{top} has over {MAX_FILES:,} files: too many for code.")
         paths = (Path(folder, name) for name in names if not name.startswith("."))
         yield from filter(Path.is_file, paths)
@@ -162,9 +178,13 @@ def _files(top: Path) -> Iterator[Path]:
 @lru_cache(maxsize=8)
 def pack(source: Source) -> bytes | None:
     """Its files as an archive, unless there are none or they are too large."""
-    root, archive = source.root, io.BytesIO()
-    if not root or sum((root / name).stat().st_size for name in source.files) > MAX_SHIPPED_BYTES:
+    root = source.root
+    if not root:
         return None
+    size = sum((root / name).stat().st_size for name in source.files)
+    if size > MAX_SHIPPED_BYTES:
+        return None
+    archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
         for name in source.files:
             packed.write(root / name, name)

@@ -15,8 +15,8 @@ def _marks(reference: Record, source: Source) -> list[Path]:
     """One for the same code wherever it moves, and one for edits to it where it was named."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     folder = Path(state, "raycascade", "named-code")
-    content, place = source.sha256, (str(source.root), source.entry)
-    return [folder / digest(reference, content), folder / digest(reference, place)]
+    place = (str(source.root), source.entry)
+    return [folder / digest(reference, source.sha256), folder / digest(reference, place)]
 
 
 def note_named(reference: Record, source: Source) -> None:
