@@ -18,9 +18,9 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.writer import open_writer
 from raycascade.cli.main import main
-from raycascade.sims.pusht.world import PushT
 from raycascade.usercode import reference
 from raycascade.usercode.source import read_code_anew
+from raycascade.worlds.pusht.world import PushT
 
 COMMAND = [sys.executable, "-m", "raycascade"]
 

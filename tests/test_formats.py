@@ -10,9 +10,9 @@ import pytest
 
 import raycascade
 from raycascade.records import FORMAT_VERSION
-from raycascade.report.evaluation import KINDS
 from raycascade.runs.history import read_record
 from raycascade.studies.cascade.run import CascadeRun
+from raycascade.studies.catalogue import KINDS
 from tests.support import as_new_user, invoke, read
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -118,7 +118,7 @@ def prepare_job(job: str, files: Mapping[str, Path], staging: Path) -> Job:
 def _stage_code(reference: Reference, staging: Path) -> None:
     """The code, and the files among its arguments, at the same places beside the study file."""
     source = reference.source
-    with reference.at_home():
+    with reference.in_base_folder():
         files = [
             Path(os.path.normpath(source.base / path))
             for path in reference.files

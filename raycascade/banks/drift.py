@@ -114,7 +114,7 @@ class Replay:
     def is_drift(self, manifest: Manifest) -> bool:
         changed = self._changes(manifest.software).keys()
         # Our own code and the renderer are no excuse: a world's version fixes its results.
-        excuses = changed - {"raycascade", "raycascade_source", "pygame"}
+        excuses = changed - {"raycascade", "raycascade_source", *manifest.world.traits.renderers}
         return self.looks_like_rounding and bool(excuses)
 
     def require_identical(self, manifest: Manifest, folder: object) -> None:

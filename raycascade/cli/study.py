@@ -125,7 +125,7 @@ def audit(
             held.trust_code()
         seals: list[Any] = held.current_seals()
         if seal:
-            seals = [held.seal(held.seal_kind.load(seal).digest)]
+            seals = [held.seal(held.seal_type.load(seal).digest)]
         if not seals:
             raise RaycascadeError(f"{folder} has no seal yet. Make one with: raycascade stage seal")
         if banks and len(seals) > 1:

@@ -39,7 +39,7 @@ class SimulatorActor(_Actor):
     def shard(self, spec: BankSpec, index: int, given: Arrays) -> Shard:
         return production.pack(self._simulate(spec, index, given))
 
-    def rehearse(self, spec: BankSpec, index: int, given: Arrays) -> None:
+    def simulate_only(self, spec: BankSpec, index: int, given: Arrays) -> None:
         self._simulate(spec, index, given)
 
     def _simulate(self, spec: BankSpec, index: int, given: Arrays) -> production.Draft:

@@ -23,7 +23,7 @@ from raycascade.engine.streaming import build_shards, can_score_while_building, 
 from raycascade.progress import track
 from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.checker import require_exact
-from raycascade.sims.requests import continuing
+from raycascade.sims.requests import world_for_resuming
 from raycascade.sims.world import World, simulator_of
 from raycascade.storage.files import Location, overlapped
 
@@ -46,7 +46,7 @@ def request_bank(
     """Fill in the open settings, from the bank already in `folder` if there is one."""
     old = existing_manifest(folder)
     if old:
-        world = continuing(world, old.world, folder)
+        world = world_for_resuming(world, old.world, folder)
     if first_seed is None:
         first_seed = old.first_seed if old else secrets.randbits(62)
     if shard_size is None:

@@ -58,7 +58,7 @@ class Cluster:
         self.request = Request(**request)
         if self.request.address == "local":
             self.request = replace(self.request, address=None)
-        self.once_connected: Callable[[], None] = lambda: None
+        self.on_connect: Callable[[], None] = lambda: None
         self._on_gpus: bool | None = None
         self._exit = ExitStack()
         self._listed_nodes: list[Node] = []
@@ -80,7 +80,7 @@ class Cluster:
         """Connects. Chosen once: falling back to CPUs midway would change the results' bits."""
         if self._on_gpus is None:
             self._on_gpus = self._connect()
-            self.once_connected()
+            self.on_connect()
         return self._on_gpus
 
     def require_device(self, begun_on: Collection[str], work: object) -> None:

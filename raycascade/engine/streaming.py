@@ -120,26 +120,26 @@ def _produce(
         problem = f"{failure} on seeds {seeds[0]} to {seeds[-1]}"
         if failure.step == SIMULATOR:
             say(f"{problem}. Trying them one by one.")
-            problem = _culprit(cluster, writer, index) or (
+            problem = _first_failing_seed(cluster, writer, index) or (
                 f"{problem}, but on none of them alone. If it is only slow, raise --timeout"
             )
         raise RaycascadeError(f"{problem}. {writer.folder} is unfinished.") from None
 
 
-def _culprit(cluster: Cluster, writer: BankWriter, index: int) -> str | None:
+def _first_failing_seed(cluster: Cluster, writer: BankWriter, index: int) -> str | None:
     """What the simulator does on the first seed of a shard that it cannot finish alone."""
     seeds, given = writer.spec.shard_seeds(index).tolist(), writer.given(index)
     singles = writer.spec.model_copy(update={"first_seed": seeds[0], "shard_size": 1})
-    rehearse: Step[int] = Step(
+    simulate_only: Step[int] = Step(
         SIMULATOR,
         Pool(SimulatorActor, lambda: [Shape(cpus=1)]),
-        lambda actor, seed, _: actor.rehearse.remote(
+        lambda actor, seed, _: actor.simulate_only.remote(
             singles, seed - seeds[0], take(given, [seed - seeds[0]])
         ),
         cluster.request.timeout,
     )
     try:
-        for _ in Scheduler([rehearse], cluster.request.patience_s).run(seeds):
+        for _ in Scheduler([simulate_only], cluster.request.patience_s).run(seeds):
             pass
     except JobFailed as failure:
         return f"{failure} on seed {failure.job}"

@@ -16,7 +16,7 @@ SHUFFLES, FALSE_ALARMS = 2000, 0.001
 
 
 @dataclass(frozen=True)
-class Giveaway:
+class DistinguishingMeasure:
     measure: str
     expert: float
     others: float
@@ -35,7 +35,7 @@ def expert_warnings(bank: Bank) -> list[str]:
         actions = actions - rows["agent"][:, None, None]
         if last is not None:
             last = last - rows["agent"]
-    found = giveaway(actions, last)
+    found = distinguishing_measure(actions, last)
     if found is None:
         return []
     is_recorded = isinstance(world.candidates, Recorded)
@@ -73,7 +73,9 @@ def _expert_first(rows: Arrays) -> FloatArray:
     return np.take_along_axis(rows["actions"], kept[:, :, None, None], axis=1)
 
 
-def giveaway(actions: FloatArray, last: FloatArray | None = None) -> Giveaway | None:
+def distinguishing_measure(
+    actions: FloatArray, last: FloatArray | None = None
+) -> DistinguishingMeasure | None:
     """For (states, candidates, length, action_dim), with the expert first in each state.
 
     `last` has the action before each start. Each measure ranks a state's candidates. The expert's
@@ -97,7 +99,7 @@ def giveaway(actions: FloatArray, last: FloatArray | None = None) -> Giveaway | 
     if as_large >= FALSE_ALARMS * SHUFFLES:
         return None
     name, values = list(measures.items())[expert.argmax()]
-    return Giveaway(name, float(values[:, 0].mean()), float(values[:, 1:].mean()))
+    return DistinguishingMeasure(name, float(values[:, 0].mean()), float(values[:, 1:].mean()))
 
 
 def _measures(actions: FloatArray) -> dict[str, FloatArray]:

@@ -119,7 +119,7 @@ class StateSpace:
     def _trajectories(self, places: FloatArray) -> IntArray | None:
         found = trajectories.consecutive_rows(places)
         if found is None and not self._may_have_levels:
-            return trajectories.clumps(places)
+            return trajectories.connected_groups(places)
         return found
 
 

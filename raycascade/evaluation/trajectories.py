@@ -20,7 +20,7 @@ def consecutive_rows(places: FloatArray) -> IntArray | None:
     return np.r_[0, np.cumsum(steps > longest)]
 
 
-def clumps(places: FloatArray) -> IntArray | None:
+def connected_groups(places: FloatArray) -> IntArray | None:
     """Each row's clump, for rows in any order.
 
     None if one is large, as it is among independent rows in two dimensions or more.

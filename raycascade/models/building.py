@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from raycascade.errors import RaycascadeError
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
 
 
 def seed_globals(seed: int) -> None:
@@ -36,6 +36,6 @@ def build(reference: Reference, device: str) -> Any:
         if reference.arguments:
             raise RaycascadeError(f"{reference.target} is an object, and takes no arguments.")
         return made
-    with reference.at_home(), blamed(f"Creating {reference.target}"):
+    with reference.in_base_folder(), user_errors(f"Creating {reference.target}"):
         wanted = {"device": device} if "device" in inspect.signature(made).parameters else {}
         return seeded_call(partial(made, **wanted | reference.arguments), 0)

@@ -22,7 +22,7 @@ from raycascade.sims.contract import Tasks
 from raycascade.sims.global_generators import call_seeded
 from raycascade.sims.world import World
 from raycascade.usercode import inspection
-from raycascade.usercode.reference import blamed
+from raycascade.usercode.reference import user_errors
 
 CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
 ROLLOUTS_PER_BATCH, LARGEST_BATCH = 512, 64
@@ -41,7 +41,7 @@ class LoadedModel:
             raise RaycascadeError(
                 f"{self.name} has neither predict(query) nor score(query, tasks)."
             )
-        with blamed(self.name), spec.reference.at_home():
+        with user_errors(self.name), spec.reference.in_base_folder():
             self.weights_sha256 = inspection.weights_sha256(model, spec.reference.files)
             self.settings_sha256 = inspection.settings_sha256(model)
             self._modules = inspection.torch_modules(model)
@@ -113,7 +113,7 @@ class LoadedModel:
 
         Each batch's part of the `shared` work is kept there, for later queries about these starts.
         """
-        with blamed(self.name):
+        with user_errors(self.name):
             getattr(self._model, "needs", Needs()).require(observations)
         kinds = [self.kind, TRUE_FUTURES] if futures and self.has_true_futures else [self.kind]
         parts = []
@@ -132,7 +132,7 @@ class LoadedModel:
             for reading in self._readings:
                 state.view(reading)
             task = tasks.at(state.rows).only(row % len(tasks))
-            with blamed(f"{self.name}, on seed {state.rows['seed'][0]} and one task,"):
+            with user_errors(f"{self.name}, on seed {state.rows['seed'][0]} and one task,"):
                 times.append(self._call(self.kind, state, task, {})[1])
             if len(times) >= FEWEST_TIMED and sum(times) > TIMING_S:
                 break
@@ -156,7 +156,7 @@ class LoadedModel:
         seeds = observations.rows["seed"]
         where = f"seed {seeds[0]}" if len(seeds) == 1 else f"the seeds {seeds[0]} to {seeds[-1]}"
         try:
-            with blamed(f"{self.name}, on {where},"):
+            with user_errors(f"{self.name}, on {where},"):
                 values, _ = self._call(kind, observations, tasks.at(observations.rows), shared)
                 _require_shape(kind, observations, tasks, values)
         except RaycascadeError:
@@ -178,7 +178,7 @@ class LoadedModel:
         if self.stochastic:
             seed_globals(derive_seed(query.seeds.tolist()))
         torch = sys.modules.get("torch")
-        with self._spec.reference.at_home(), torch.no_grad() if torch else nullcontext():
+        with self._spec.reference.in_base_folder(), torch.no_grad() if torch else nullcontext():
             started = perf_counter()
             if kind == CONSEQUENCES:
                 result = self._model.predict(query)

@@ -82,7 +82,7 @@ def read_record(folder: Location, hint: str = "") -> RunRecord:
 
 class Run(Generic[S]):
     kind: ClassVar[str]
-    seal_kind: type[S]
+    seal_type: type[S]
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
@@ -131,7 +131,7 @@ class Run(Generic[S]):
         path = self.folder / self._event(digest).file
         if not path.is_file():
             raise RaycascadeError(f"The seal {path} is missing.")
-        seal = self.seal_kind.load(path)
+        seal = self.seal_type.load(path)
         if seal.digest != digest:
             raise RaycascadeError(f"{path} is not the seal that was made here, {digest}.")
         return seal
@@ -211,13 +211,19 @@ class Run(Generic[S]):
         """Of one of its audit's banks. The run need not be held."""
         BankBuild(time=_now()).save(self.folder / self._event(seal.digest).build_note)
 
-    def note_opened(self, seal: S) -> None:
+    def audit_store(self, seal: S) -> Store:
+        return Store(self.folder, f"audits/{seal.label}")
+
+    def begin_audit(self, seal: S) -> Store:
+        """Notes that its states may have been seen from now on, and gives the audit's store."""
+
         def opened(event: SealEvent) -> SealEvent:
             if event.digest != seal.digest or event.opened:
                 return event
             return event.model_copy(update={"opened": _now()})
 
         self.update(seals=tuple(map(opened, self.record.seals)))
+        return self.audit_store(seal)
 
     def confirmed(
         self,

@@ -54,4 +54,4 @@ def keep_device(run: Run[Any], cluster: Cluster) -> None:
         cluster.require_device([run.record.device] if run.record.device else [], run.folder)
         run.update(device=cluster.device)
 
-    cluster.once_connected = check
+    cluster.on_connect = check

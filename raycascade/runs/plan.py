@@ -19,7 +19,7 @@ class PlannedStage:
 @dataclass(frozen=True)
 class StudyPlan:
     stages: list[PlannedStage]
-    passing_bytes: int = 0
+    temporary_bytes: int = 0
     """What training keeps on the disk only while it lasts."""
 
 
@@ -37,5 +37,5 @@ def print_plan(plan: StudyPlan) -> None:
     ]
     columns = {"stage": TEXT, "states": "d", "frames": "d", "disk (MB)": ",.1f", "work": TEXT}
     print_table(Table("Plan, for an empty folder. Disk needs are estimates", columns, rows))
-    if plan.passing_bytes:
-        print(f"Training keeps {plan.passing_bytes / 1e6:,.0f} MB more while it lasts.")
+    if plan.temporary_bytes:
+        print(f"Training keeps {plan.temporary_bytes / 1e6:,.0f} MB more while it lasts.")

@@ -6,7 +6,16 @@ from typing import Any, Self
 
 from raycascade.artifacts import SHORT, Artifact, RunPath, Store
 from raycascade.errors import RaycascadeError
-from raycascade.records import Document, Name, Record, Seed, derive_seed, differences, unless_set
+from raycascade.records import (
+    Document,
+    Name,
+    Record,
+    Seed,
+    derive_seed,
+    differences,
+    digest,
+    unless_set,
+)
 from raycascade.storage.files import overlapped
 from raycascade.usercode.reference import Reference
 
@@ -29,16 +38,16 @@ class Seal(Document):
     def fresh_sets(self) -> list[str]:
         """The names of the banks or episodes that must not exist before the seal."""
 
-    @abstractmethod
     def design(self, store: Store) -> str:
-        """A digest of what decides the audit's outcome, by content: no name, key or path is in it.
+        """A digest of what decides the audit's outcome, by content and not by any name or path.
 
         How the outcome is analysed, such as the bootstrap and the gate, is no part of it.
         """
+        return digest(self.protocol, sorted(each.sha256 for each in self.artifacts.values()))
 
-    @abstractmethod
     def tests_the_same(self, earlier: Self, store: Store) -> bool:
         """Whether the earlier seal's audit has already tried what this one's gate judges."""
+        return self.design(store) == earlier.design(store)
 
     @property
     def user_code(self) -> list[Reference]:

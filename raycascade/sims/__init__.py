@@ -1,1 +1,1 @@
-"""Worlds: their contracts, their simulators and their tasks."""
+"""What all worlds share: their contracts, starts, candidates, goals and tasks."""

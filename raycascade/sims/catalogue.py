@@ -1,4 +1,4 @@
-"""The worlds that there are. Nothing else outside a world's folder names it."""
+"""The worlds that there are: the built-in ones, and the one for users' simulators."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator
 
+from raycascade.sims.custom.world import Custom
 from raycascade.sims.world import Preset, World
 
-FOLDERS = ("pusht", "bullet", "occlusion", "custom")
-"""Each is a package beside this file, which has `WORLDS` and `PRESETS`."""
-
-_PACKAGES = [import_module(f"{__package__}.{folder}") for folder in FOLDERS]
-WORLDS: dict[str, type[World]] = {
-    world.model_fields["name"].default: world for package in _PACKAGES for world in package.WORLDS
-}
+# By name, since the worlds import this package.
+_FOLDERS = import_module("raycascade.worlds").FOLDERS
+_PACKAGES = [import_module(f"raycascade.worlds.{folder}") for folder in _FOLDERS]
+_TYPES = [*(world for package in _PACKAGES for world in package.WORLDS), Custom]
+WORLDS: dict[str, type[World]] = {world.model_fields["name"].default: world for world in _TYPES}
 PRESETS: dict[str, Preset] = {
     name: preset for package in _PACKAGES for name, preset in package.PRESETS.items()
 }

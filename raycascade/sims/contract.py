@@ -102,7 +102,7 @@ class Simulator(ABC):
         """One start per seed, whatever other seeds are in the batch."""
 
     def place(self, states: FloatArray) -> Snapshot:
-        """Snapshot at given states."""
+        """Episodes that begin at given states."""
         raise RaycascadeError("This simulator cannot be put into a given state.")
 
     def approach(self, starts: Snapshot, seeds: IntArray, steps: int) -> FloatArray | None:

@@ -77,7 +77,7 @@ def is_encoded_by_default(env: Any) -> bool:
     return preset is not None and preset.is_encoded
 
 
-def continuing(world: AnyWorld, earlier: AnyWorld, folder: object) -> AnyWorld:
+def world_for_resuming(world: AnyWorld, earlier: AnyWorld, folder: object) -> AnyWorld:
     """The world for work in a folder that was begun with `earlier`, whose rules hold there."""
     kept = world.with_rules_of(earlier)
     if kept != world:
@@ -101,7 +101,7 @@ def _defaults(env: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if name.startswith("gym:"):
             arguments = {"id": name.removeprefix("gym:"), **inline}
             return _custom_world_fields(Reference.of(GYMNASIUM, arguments)), {}
-    return _custom_world_fields(Reference.of(env, lasting=True)), {}
+    return _custom_world_fields(Reference.of(env, is_stored=True)), {}
 
 
 def _custom_world_fields(reference: Reference) -> dict[str, Any]:
@@ -134,13 +134,13 @@ def _candidates(wanted: Any, usual: dict[str, Any]) -> dict[str, Any] | Referenc
     if wanted is None:
         return usual or None
     if callable(wanted):
-        return Reference.of(wanted, lasting=True)
+        return Reference.of(wanted, is_stored=True)
     table = _table(wanted)
     table.setdefault("kind", usual.get("kind", "random"))
     kind = str(table["kind"])
     if ":" in kind:
         del table["kind"]
-        return Reference.of(kind, table, lasting=True)
+        return Reference.of(kind, table, is_stored=True)
     if table == {"kind": "paper"}:
         return None
     if kind not in ("ring", "random", "recorded"):

@@ -13,7 +13,7 @@ from raycascade.sims.choices import FromFile, Function, MidEpisode, Random, Reco
 from raycascade.sims.contract import EpisodeOver, Simulator, Snapshot
 from raycascade.sims.global_generators import GlobalGenerators
 from raycascade.sims.world import World
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
 
 FILE_COLUMNS = ("episode_seed", "origin", "history", "goal_origin", "expert_actions", "episode")
 # Each use of a seed has its own stream.
@@ -176,7 +176,7 @@ def from_function(
 
     def for_state(state: FloatArray, seed: int, rng: np.random.Generator) -> FloatArray:
         global_generators.seed(seed, CANDIDATES)
-        with function.at_home(), blamed(f"{function.target}, on seed {seed},"):
+        with function.in_base_folder(), user_errors(f"{function.target}, on seed {seed},"):
             actions = np.array(call(state.copy(), rng, **function.arguments), np.float64)
             allowed = shape or (*actions.shape[:2], size)
             if actions.ndim != 3 or actions.shape != allowed:

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from raycascade.arrays import Arrays, FloatArray
+from raycascade.arrays import Arrays, BoolArray, FloatArray
 from raycascade.errors import RaycascadeError
 from raycascade.records import Name, Record, digest, sha256
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
 
 MAX_TASKS = 1000
 
@@ -54,7 +54,8 @@ def tasks_for(world: World, listed: Sequence[Task]) -> Tasks:
     return listed_tasks(world, listed) if listed else world.tasks()
 
 
-def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
+def listed_tasks(world: World, listed: Sequence[Task], success_below: float = 0) -> "ListedTasks":
+    """An episode succeeds in a state whose loss is below `success_below`."""
     size = world.traits.consequence_size
     weights = np.array([task.weights or np.ones(size) for task in listed])
     shares = weights / weights.sum(axis=1, keepdims=True)
@@ -70,11 +71,12 @@ def listed_tasks(world: World, listed: Sequence[Task]) -> "ListedTasks":
         features=np.hstack([np.array(targets), shares, np.array(loss_features)]).astype(np.float32),
         groups=tuple(task.group or task.name for task in listed),
         names=tuple(task.name for task in listed),
+        success_below=success_below,
     )
 
 
 def _file_hashes(loss: Reference) -> list[str]:
-    with loss.at_home():
+    with loss.in_base_folder():
         return [sha256(file.read_bytes()) for file in loss.files]
 
 
@@ -98,6 +100,7 @@ class ListedTasks(Tasks):
     features: FloatArray
     groups: tuple[str, ...]
     names: tuple[str, ...]
+    success_below: float = 0
     _start: FloatArray | None = None
     goal: FloatArray | None = None
     """(states, dim): the consequence that would reach each state's goal."""
@@ -147,6 +150,13 @@ class ListedTasks(Tasks):
         ]
         return np.stack(by_task, axis=1)
 
+    def succeeded(self, states: FloatArray) -> BoolArray:
+        if not self.success_below:
+            return super().succeeded(states)
+        assert self._start is not None
+        consequences = self.world.consequences(self._start, states[:, None])
+        return self.losses(consequences)[..., 0] < self.success_below
+
     def only(self, task: int) -> "ListedTasks":
         parts = ("listed", "shares", "features", "groups", "names")
         return replace(self, **{name: getattr(self, name)[task : task + 1] for name in parts})
@@ -177,7 +187,7 @@ class ListedTasks(Tasks):
             copies = [None if each is None else each[states].copy() for each in inputs]
             return np.asarray(function(*copies, **loss.arguments), np.float64)
 
-        with loss.at_home(), blamed(f"The loss {loss.target}"):
+        with loss.in_base_folder(), user_errors(f"The loss {loss.target}"):
             values = on(slice(None))
             if values.shape != consequences.shape[:2]:
                 raise RaycascadeError(

@@ -48,6 +48,8 @@ class Traits:
     """How many `World.own_candidates` gives."""
     libraries: tuple[str, ...] = ()
     """The distributions that do its physics."""
+    renderers: tuple[str, ...] = ()
+    """Those that only draw."""
     regime: tuple[str, ...] = ()
     """Settings that may differ between a study's banks."""
     angles: tuple[int, ...] = ()

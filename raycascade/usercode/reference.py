@@ -64,11 +64,11 @@ class Reference(Record):
 
     @classmethod
     def of(
-        cls, given: Any, settings: Mapping[str, Any] | None = None, *, lasting: bool = False
+        cls, given: Any, settings: Mapping[str, Any] | None = None, *, is_stored: bool = False
     ) -> "Reference":
         """From a SPEC, or from the class, function or object itself.
 
-        A `lasting` one will be stored, so it names the file behind a class or function if it can.
+        One that `is_stored` names the file behind a class or function if it can.
         """
         target, inline = split_spec(given) if isinstance(given, str) else (None, {})
         arguments = inline | dict(settings or {})
@@ -79,9 +79,9 @@ class Reference(Record):
         fields = {"arguments": arguments | nested, "code": code and str(code)}
         if target is not None:
             return cls._of_target(target, fields)
-        if lasting and _is_class_or_function(given) and _is_importable(given):
+        if is_stored and _is_class_or_function(given) and _is_importable(given):
             return cls._of_target(f"{given.__module__}:{given.__qualname__}", fields)
-        token = None if lasting else secrets.token_hex(8)
+        token = None if is_stored else secrets.token_hex(8)
         return cls._of_object(given, fields | {"token": token})
 
     @classmethod
@@ -210,11 +210,11 @@ class Reference(Record):
 
     def load(self) -> Any:
         if self._key in _objects:
-            with self.at_home(), blamed(f"Unpacking {self.name}"):
+            with self.in_base_folder(), user_errors(f"Unpacking {self.name}"):
                 return _objects[self._key].value
         self.require_trusted()
         source = self.source
-        with self.at_home(), blamed(f"Importing {self.target}"):
+        with self.in_base_folder(), user_errors(f"Importing {self.target}"):
             module = module_of(source)
         try:
             return reduce(getattr, self.name.split("."), module)
@@ -227,7 +227,7 @@ class Reference(Record):
             module_of(self.source)
 
     @contextmanager
-    def at_home(self) -> Iterator[None]:
+    def in_base_folder(self) -> Iterator[None]:
         """Relative paths mean what they did where it was named, and prints stay off stdout."""
         if self._key in _objects:
             base = _objects[self._key].base
@@ -298,7 +298,7 @@ def _unpickle_with_source(
 
 
 @contextmanager
-def blamed(who: str) -> Iterator[None]:
+def user_errors(who: str) -> Iterator[None]:
     """What a user's code raises becomes a message that says where."""
     try:
         yield

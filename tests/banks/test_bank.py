@@ -14,7 +14,7 @@ from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.banks.writer import open_writer
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
-from raycascade.sims.pusht.world import PushT
+from raycascade.worlds.pusht.world import PushT
 from tests.support import build_without_ray, flip_a_bit, make_shard, physics_spec, read
 
 
@@ -123,7 +123,7 @@ class LeakySimulator:
 
     def __init__(self):
         self._real = PushT().simulator()
-        self.checkpoint, self.candidates = self._real.checkpoint, self._real.candidates
+        self.checkpoint = self._real.checkpoint
 
     def rollout(self, starts, actions):
         outcomes = self._real.rollout(starts, actions)

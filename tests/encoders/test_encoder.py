@@ -11,7 +11,7 @@ from raycascade.devices.hardware import best_precision
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import DINOV2, EncoderSpec, load_weights
 from raycascade.errors import RaycascadeError
-from raycascade.sims.pusht.world import PushT
+from raycascade.worlds.pusht.world import PushT
 
 
 @pytest.fixture(scope="module")

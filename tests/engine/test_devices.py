@@ -95,8 +95,8 @@ def test_tasks_see_only_what_they_reserve(on_gpus):
     assert on_gpus.probe(visible, 1, 0) == ""
     assert fan_out(on_gpus, sees_none, 4).all()
     assert ray.get(ray.remote(visible).remote()) == "97", "The caller's own tasks are left alone."
-    ((_, replaying_simulator),) = run_tasks(on_gpus, [("task", Witness)], gpu_share=0.5)
-    assert (replaying_simulator.visible, replaying_simulator.arithmetic) == ("97", EXACT)
+    ((_, witness),) = run_tasks(on_gpus, [("task", Witness)], gpu_share=0.5)
+    assert (witness.visible, witness.arithmetic) == ("97", EXACT)
 
 
 @pytest.mark.usefixtures("one_gpu")
@@ -106,9 +106,9 @@ def test_tasks_see_only_what_they_reserve(on_gpus):
 def test_actors_see_only_what_they_reserve(shape, device, visible):
     pool = Pool(ModelActor, lambda: [shape], Shared(Witness), device)
     step = Step("model", pool, lambda actor, *_: actor.call.remote("itself"), 60)
-    ((_, replaying_simulator),) = Scheduler([step], 60).run([0])
-    assert replaying_simulator.visible == visible
-    assert (replaying_simulator.arithmetic == EXACT) is (device == "cuda")
+    ((_, witness),) = Scheduler([step], 60).run([0])
+    assert witness.visible == visible
+    assert (witness.arithmetic == EXACT) is (device == "cuda")
 
 
 def arithmetic_while_predicting():

@@ -9,7 +9,7 @@ import pytest
 
 import raycascade
 from raycascade.api.sessions import cluster_for
-from raycascade.engine import model_actors as hosting
+from raycascade.engine import model_actors as model_actors
 from raycascade.engine import pool
 from raycascade.engine.request import Request
 from raycascade.errors import RaycascadeError
@@ -78,7 +78,7 @@ class LoadsSlowly(Glider):
 
 @pytest.mark.parametrize("model", [HangsWhileLoading, HangsInItsFirstCall])
 def test_a_model_that_hangs_at_once_is_named_within_the_session_s_timeout(bank, model, monkeypatch):
-    monkeypatch.setattr(hosting, "NETWORK_TIMEOUTS", 1)
+    monkeypatch.setattr(model_actors, "NETWORK_TIMEOUTS", 1)
     message = f"^The model '{model.__name__}' hung while loading .* no result in 1 s"
     with raycascade.session(timeout=1), pytest.raises(RaycascadeError, match=message):
         raycascade.evaluate(bank, [model], tasks=speed)

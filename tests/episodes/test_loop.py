@@ -11,6 +11,7 @@ from raycascade.models.query import Start
 from raycascade.planning.shooting import shooting
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
+from raycascade.worlds.pusht import physics
 from tests.examples import ForgetsVelocity, Glider, Puck, Restoring
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import raycascade
 from raycascade import RaycascadeError
-from raycascade.evaluation.expert_form import expert_warnings, giveaway
+from raycascade.evaluation.expert_form import distinguishing_measure, expert_warnings
 from raycascade.sims.checker import replay_differences
 from tests import examples as examples
 from tests.examples import small_bank
@@ -95,4 +95,4 @@ def test_few_rows_give_fewer_candidates_and_one_expert_for_all_is_refused(tmp_pa
 
 def test_candidates_of_one_kind_raise_no_alarm():
     alike = np.random.default_rng(0).normal(size=(20, 30, 5, 4, 2))
-    assert [giveaway(actions) for actions in alike] == [None] * 20
+    assert [distinguishing_measure(actions) for actions in alike] == [None] * 20

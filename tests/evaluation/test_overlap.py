@@ -8,7 +8,7 @@ import pytest
 from raycascade import RaycascadeError
 from raycascade.evaluation.exact_copies import exact_copies
 from raycascade.evaluation.overlap import require_apart
-from raycascade.evaluation.trajectories import clumps, consecutive_rows
+from raycascade.evaluation.trajectories import connected_groups, consecutive_rows
 from tests import examples as examples
 from tests.examples import small_bank
 
@@ -184,11 +184,11 @@ def test_episodes_are_found_in_order_and_shuffled_but_not_among_independent_rows
     places, episodes = walks.reshape(200, 4), np.arange(20).repeat(10)
     assert np.array_equal(consecutive_rows(places), episodes)
     order = rng.permutation(200)
-    found = clumps(places[order])
+    found = connected_groups(places[order])
     assert np.array_equal(found[:, None] == found, episodes[order, None] == episodes[order])
     for size in (2, 3, 5):
         independent = rng.normal(size=(500, size))
-        assert (consecutive_rows(independent), clumps(independent)) == (None, None)
+        assert (consecutive_rows(independent), connected_groups(independent)) == (None, None)
 
 
 @pytest.mark.parametrize(("size", "kind"), [(1, np.float64), (2, np.float64), (2, np.float32)])

@@ -11,12 +11,12 @@ import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import EncoderSpec
-from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
 from raycascade.studies.cascade.predictors.recipes import MediumRecipe
 from raycascade.studies.cascade.predictors.residual import ResidualNetwork
 from raycascade.studies.cascade.predictors.transformer import TokenTransformer
 from raycascade.studies.cascade.run import CascadeRun
+from raycascade.worlds.pusht.world import PushT
 from tests.examples import Puck, small_bank
 from tests.studies.cascade.test_training import in_torch, toy_bank
 from tests.studies.cascade.test_transformer import toy_tokens, train

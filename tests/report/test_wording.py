@@ -8,7 +8,7 @@ from raycascade.runs.summary import print_audit
 from raycascade.studies.cascade.report import verdict
 from raycascade.studies.catalogue import kind_named
 from raycascade.studies.occlusion.report import page as occlusion_page
-from raycascade.studies.occlusion.report.tables import Rows, memory_table
+from raycascade.studies.occlusion.report.tables import memory_table
 from tests.support import read
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -46,4 +46,4 @@ def test_a_pooled_controller_is_judged_across_its_seeds():
     said = " ".join(occlusion_page.findings(audit))
     assert "No controller clears" in said
     assert f"clearly worse than that policy, paired: {name}." in said
-    assert memory_table(Rows(fresh, audit)).rows[0][4:6] == (-0.5, "no, worse")
+    assert memory_table(SetResults(fresh, audit)).rows[0][4:6] == (-0.5, "no, worse")

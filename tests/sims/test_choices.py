@@ -1,4 +1,4 @@
-"""Snapshot, candidates, goals and tasks beyond the paper's."""
+"""Starts, candidates, goals and tasks beyond the paper's."""
 
 import cv2
 import numpy as np

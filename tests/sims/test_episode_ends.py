@@ -1,4 +1,4 @@
-"""Snapshot lie in running episodes, and a candidate stops where its episode does."""
+"""Starts lie in running episodes, and a candidate stops where its episode does."""
 
 import json
 import shutil

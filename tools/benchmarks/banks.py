@@ -10,7 +10,7 @@ import numpy as np
 from raycascade.devices.hardware import best_precision, cuda_problem
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import load_weights
-from raycascade.sims.pusht.world import PushT
+from raycascade.worlds.pusht.world import PushT
 from tools.benchmarks import bullet_peer, peers, pymunk_peer
 from tools.benchmarks.harness import (
     CORES,

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from raycascade.sims.bullet.library import pybullet as p
+from raycascade.worlds.bullet.library import pybullet as p
 from tools.benchmarks import peers
 
 DIRECTIONS = [(1, 0), (-1, 0), (0, 1), (0, -1)]

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from raycascade.sims.occlusion.geometry import BAND
-from raycascade.sims.occlusion.physics import reset
 from raycascade.studies.occlusion.controllers.contract import STEPS, Controller, play_all, states_of
+from raycascade.worlds.occlusion.geometry import BAND
+from raycascade.worlds.occlusion.physics import reset
 from tools.benchmarks.harness import seconds, show
 from tools.benchmarks.paddle_peer import Paddle
 

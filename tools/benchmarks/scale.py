@@ -16,7 +16,7 @@ from raycascade.engine import actors, streaming
 from raycascade.engine.building import new_shards, request_bank
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.shared import Shared
-from raycascade.sims.pusht.world import PushT
+from raycascade.worlds.pusht.world import PushT
 from tools.benchmarks.harness import CORES, build_rate, build_usage, show
 
 LARGE_BANK = 10_000_000

@@ -16,7 +16,7 @@ from raycascade.sims.contract import Position
 from raycascade.sims.custom import endings, graphics
 from raycascade.sims.custom.contract import REQUIRED_METHODS
 from raycascade.sims.global_generators import GlobalGenerators, States, call_seeded
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
 
 Result = TypeVar("Result")
 
@@ -31,7 +31,7 @@ def _make_environment(reference: Reference) -> Any:
             f"{reference.target} is not a simulator: {lack}. A simulator is a class with reset(), "
             "step() and state(). Name a Gymnasium environment as gym:ID."
         )
-    with reference.at_home(), blamed(f"Creating {reference.target}"):
+    with reference.in_base_folder(), user_errors(f"Creating {reference.target}"):
         environment = call_seeded(partial(kind, **reference.arguments))
     if hasattr(environment, "save") != hasattr(environment, "restore"):
         raise RaycascadeError(f"{reference.target} needs both save() and restore(), or neither.")

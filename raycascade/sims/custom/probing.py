@@ -9,7 +9,7 @@ import numpy as np
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
 from raycascade.sims.custom.episode import Episode
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
 
 
 def describe(reference: Reference) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def describe(reference: Reference) -> dict[str, Any]:
         episode.begin(np.int64(0))
         return episode.state()
 
-    with blamed(f"The simulator {reference.name}, on seed 0,"):
+    with user_errors(f"The simulator {reference.name}, on seed 0,"):
         state = episode.run(first_state)
         if not all(hasattr(environment, name) for name in ("action_low", "action_high")):
             raise RaycascadeError("it needs action_low and action_high.")

@@ -10,7 +10,7 @@ from raycascade.arrays import FloatArray, Images, IntArray
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import EpisodeOver, Position, Simulator, Snapshot
 from raycascade.sims.custom.episode import Episode
-from raycascade.usercode.reference import blamed
+from raycascade.usercode.reference import user_errors
 
 if TYPE_CHECKING:
     from raycascade.sims.custom.world import Custom
@@ -75,7 +75,7 @@ class CustomSimulator(Simulator):
                 self._environment.render()
 
         if any(renderer.viewer is None for renderer in self._episode.renderers):
-            with self._blamed(_FIRST_SEED):
+            with self._user_errors(_FIRST_SEED):
                 self._episode.run(draw)
 
     def _snapshot(
@@ -87,7 +87,7 @@ class CustomSimulator(Simulator):
         go_to = self._episode.save_at if is_worth_saving else self._episode.replay_to
 
         def reach(row: int) -> tuple[FloatArray, bool]:
-            with self._blamed(checkpoints[row]):
+            with self._user_errors(checkpoints[row]):
                 go_to(self._position(wanted, row))
                 state = self._episode.state()
                 if played and self._episode.ended is None:
@@ -119,7 +119,7 @@ class CustomSimulator(Simulator):
     ) -> list[Any]:
         def from_start(row: int) -> Iterator[Any]:
             checkpoint = starts.checkpoints[row]
-            with self._blamed(checkpoint):
+            with self._user_errors(checkpoint):
                 go_to_start = self._way_to(self._position(starts, row))
                 for sequence in actions[row]:
                     go_to_start()
@@ -156,8 +156,8 @@ class CustomSimulator(Simulator):
             raise RaycascadeError(f"{self._name} gave {sizes[0]} numbers, and then {sizes[1]}.")
         return np.reshape(results, (*shape, *results[0].shape))
 
-    def _blamed(self, checkpoint: Any) -> Any:
-        return blamed(f"The simulator {self._name}, on {_described(checkpoint)},")
+    def _user_errors(self, checkpoint: Any) -> Any:
+        return user_errors(f"The simulator {self._name}, on {_described(checkpoint)},")
 
 
 def _described(checkpoint: Any) -> str:

@@ -19,11 +19,11 @@ from raycascade.training.dense import Dense
 @dataclass(frozen=True)
 class CascadeArtifacts:
     store: Store
-    artifacts: Mapping[str, Artifact]
+    by_name: Mapping[str, Artifact]
     protocol: CascadeProtocol
 
     def arrays(self, name: str) -> Arrays:
-        return self.store.arrays(self.artifacts[name])
+        return self.store.arrays(self.by_name[name])
 
     def dense(self, name: str) -> Dense:
         return Dense.from_arrays(self.arrays(name))
@@ -39,12 +39,12 @@ class CascadeArtifacts:
 
     def _checkpoint(self, model: str, seed: int) -> Checkpoint:
         name = f"calibrator-{model}-{seed}"
-        calibrator = self.arrays(name) if name in self.artifacts else {}
+        calibrator = self.arrays(name) if name in self.by_name else {}
         weights = self.arrays(f"{model}-{seed}")
         return Checkpoint(getattr(self.protocol, model), weights, calibrator)
 
     def controls(self) -> dict[str, Checkpoint]:
-        if UNCHANGED not in self.artifacts:
+        if UNCHANGED not in self.by_name:
             return {}
         stored = self.arrays(UNCHANGED)
         weights = without_prefix("weights.", stored)
@@ -52,7 +52,7 @@ class CascadeArtifacts:
         return {UNCHANGED: Checkpoint(self.protocol.medium, weights, calibrator)}
 
     def actions_only(self) -> Dense | None:
-        return self.dense(ACTIONS_ONLY) if ACTIONS_ONLY in self.artifacts else None
+        return self.dense(ACTIONS_ONLY) if ACTIONS_ONLY in self.by_name else None
 
     def image_pca(self) -> Dense | None:
         return self.dense("image_pca") if "image_control" in self.protocol.networks else None
@@ -83,5 +83,5 @@ class CascadeArtifacts:
         )
 
     def latency(self) -> Latency:
-        artifact = self.artifacts["latency"]
+        artifact = self.by_name["latency"]
         return Latency.parse(json.loads(self.store.read(artifact)), artifact.file)

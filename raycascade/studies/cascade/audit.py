@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from raycascade.arrays import Arrays
-from raycascade.artifacts import Artifact, Store, arrays_to_bytes
+from raycascade.artifacts import Artifact, arrays_to_bytes
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.shards import to_parquet
@@ -72,7 +72,6 @@ class Audit:
         self._weights_path = weights_path
         self._artifacts = seal.open(run.store)
         self._software = study_software(seal.protocol.world)
-        self._store = Store(run.folder, f"audits/{seal.label}")
         self._folders = _bank_folders(run, seal, given_banks)
 
         self._specs: dict[Location, BankSpec] = {}
@@ -89,7 +88,7 @@ class Audit:
             if manifest.complete:
                 self._finished[name] = Bank(folder)
                 self._finished[name].require_intact()
-        run.note_opened(seal)
+        self._store = run.begin_audit(seal)
 
     @cached_property
     def banks(self) -> dict[str, Bank]:

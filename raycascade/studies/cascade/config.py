@@ -7,12 +7,12 @@ from pydantic import Field, model_validator
 from raycascade.devices.hardware import Precision
 from raycascade.encoders.spec import DINOV2
 from raycascade.records import Name, Record, Seed, unless_set
-from raycascade.sims.pusht.loop import PushTLoop
 from raycascade.sims.world import in_regime
 from raycascade.stats.bootstrap import fewest_draws
 from raycascade.studies.cascade.forms import States
 from raycascade.studies.cascade.gates import Gate
 from raycascade.studies.cascade.protocol import CascadeProtocol, Regime
+from raycascade.worlds.pusht.loop import PushTLoop
 
 
 class AuditPlan(Record):
@@ -58,7 +58,7 @@ class CascadeStudy(CascadeProtocol):
                 raise ValueError(f"audits.{name}.episodes: these need pusht-loop's own task")
             rival_lists = [setting for _, setting in plan.gate if isinstance(setting, tuple)]
             if self.has_user_models and any("image_control" in rivals for rivals in rival_lists):
-                raise ValueError(f"audits.{name}.gate: live models have no image_control")
+                raise ValueError(f"audits.{name}.gate: your own models have no image_control")
         return self
 
     @property

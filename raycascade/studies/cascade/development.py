@@ -20,8 +20,8 @@ from raycascade.studies.cascade.config import CascadeStudy
 from raycascade.studies.cascade.development_banks import build_development_banks
 from raycascade.studies.cascade.loop.pilot import pilot
 from raycascade.studies.cascade.loop.results import PILOT
+from raycascade.studies.cascade.routing.latency import measure_latency
 from raycascade.studies.cascade.routing.scoring import Scorer, describe
-from raycascade.studies.cascade.routing.stopwatch import measure_latency
 from raycascade.studies.cascade.routing.timings import Latency
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.seal import BankReference, CascadeSeal, study_software

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from raycascade.models.spec import ModelSpec
 from raycascade.records import Record, unless_set
-from raycascade.sims.bullet.world import Bullet
 from raycascade.sims.world import World
 from raycascade.studies.cascade.predictors.recipes import (
     DirectRecipe,
@@ -17,6 +16,7 @@ from raycascade.studies.cascade.predictors.recipes import (
     TransformerRecipe,
 )
 from raycascade.studies.cascade.routing.scoring import MODELS
+from raycascade.worlds.bullet.world import Bullet
 
 # These banks are held in memory: 150 kB a state with future frames, about 30 kB without.
 PredictorStates = Annotated[int, Field(ge=2, le=50_000)]

@@ -11,7 +11,7 @@ from raycascade.runs.history import AuditEvent
 from raycascade.runs.kind import Inputs, Stages, StudyKind
 from raycascade.runs.plan import StudyPlan
 from raycascade.runs.stages import RESULT_STAGE
-from raycascade.sims.requests import continuing
+from raycascade.sims.requests import world_for_resuming
 from raycascade.studies.cascade import STAGES
 from raycascade.studies.cascade.config import CascadeStudy
 from raycascade.studies.cascade.files import read_study
@@ -43,7 +43,7 @@ class CascadeKind(StudyKind[CascadeStudy, CascadeRun, CascadeSeal]):
 
     def plan(self, study: CascadeStudy) -> StudyPlan:
         plan = CascadePlan(study)
-        return StudyPlan(list(plan.stages()), plan.passing_bytes)
+        return StudyPlan(list(plan.stages()), plan.temporary_bytes)
 
     def wants_gpus(self, protocol: CascadeProtocol) -> bool:
         return not protocol.has_user_models
@@ -64,7 +64,7 @@ class CascadeKind(StudyKind[CascadeStudy, CascadeRun, CascadeSeal]):
         from raycascade.studies.cascade.user_development import UserDevelopment
 
         if run.record.current:
-            world = continuing(study.world, run.served_seal().protocol.world, run.folder)
+            world = world_for_resuming(study.world, run.served_seal().protocol.world, run.folder)
             study = study.model_copy(update={"world": world})
         development_type = UserDevelopment if study.has_user_models else Development
         development = development_type(study, run, cluster, *loaded)

@@ -7,7 +7,6 @@ from itertools import pairwise
 from raycascade.banks.manifest import Encode, frames_per_state
 from raycascade.encoders.spec import token_shape
 from raycascade.runs.plan import PlannedStage
-from raycascade.sims.pusht.pose import PUSH_INPUTS
 from raycascade.studies.cascade.config import CascadeStudy
 from raycascade.studies.cascade.predictors.predictor import THUMBNAIL_SIZE
 from raycascade.studies.cascade.predictors.recipes import (
@@ -18,6 +17,7 @@ from raycascade.studies.cascade.predictors.recipes import (
 from raycascade.studies.cascade.routing.ledger import policies_for
 from raycascade.studies.cascade.routing.routers import THRESHOLDED
 from raycascade.studies.cascade.routing.scoring import MODELS
+from raycascade.worlds.pusht.pose import PUSH_INPUTS
 
 LEDGER_ROW_BYTES, REPORT_BYTES = 70, 1_000_000
 
@@ -49,7 +49,7 @@ class CascadePlan:
         yield self._banks("banks", [(bank.states, bank.encode) for bank in banks])
         if study.has_user_models:
             yield PlannedStage(
-                "predictors", f"{len(MODELS) * pairs} live models, checked and hashed"
+                "predictors", f"{len(MODELS) * pairs} models of your own, checked and hashed"
             )
         else:
             yield from self._training()
@@ -100,7 +100,7 @@ class CascadePlan:
         yield PlannedStage("calibrators", f"{len(MODELS) * pairs} ridge regressions", bytes=size)
 
     @property
-    def passing_bytes(self) -> int:
+    def temporary_bytes(self) -> int:
         """Training's progress: the weights, the best weights and Adam's two moments."""
         if not self._study.has_transformers:
             return 0

@@ -11,8 +11,6 @@ from raycascade.models.spec import ModelSpec
 from raycascade.records import Record, Seed, unless_set
 from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.contract import Tasks
-from raycascade.sims.pusht.loop import PushTLoop
-from raycascade.sims.pusht.world import PushT
 from raycascade.sims.tasks import Task, tasks_for
 from raycascade.sims.world import in_regime
 from raycascade.studies.cascade.forms import (
@@ -34,6 +32,8 @@ from raycascade.studies.cascade.routing.routers import ABLATIONS, NETWORKS
 from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.timings import TimingRecipe
 from raycascade.usercode.reference import Reference
+from raycascade.worlds.pusht.loop import PushTLoop
+from raycascade.worlds.pusht.world import PushT
 
 MAX_ROUTER_STATES = 200_000
 
@@ -121,7 +121,7 @@ class CascadeProtocol(Record):
                 "medium and full must both be recipes, or both name one model for each of the pairs"
             )
         if self.router_input == "paper" and (self.has_user_models or self.world.goals):
-            raise ValueError("router_input: live models and goals need the general one")
+            raise ValueError("router_input: your own models and goals need the general one")
         world = self.world
         aims_at_block = isinstance(world, PushT) and world.offsets[0] == (0, 0)
         is_papers = aims_at_block and not (world.candidates or world.goals)

@@ -37,16 +37,16 @@ class RecordedModel:
     outputs: FloatArray
 
     @classmethod
-    def of(cls, fitted: CascadeArtifacts, model: str, pair: int) -> Self:
-        protocol = fitted.protocol
+    def of(cls, artifacts: CascadeArtifacts, model: str, pair: int) -> Self:
+        protocol = artifacts.protocol
         name = f"{model}-{protocol.pairs[pair]}"
-        trial = fitted.arrays(f"trial-{name}")
+        trial = artifacts.arrays(f"trial-{name}")
         return cls(
             name=name,
             spec=protocol.user_models(model)[pair],
             tasks=protocol.task_set,
             world=protocol.development_banks["router"][0].world,
-            facts=json.loads(fitted.store.read(fitted.artifacts[name])),
+            facts=json.loads(artifacts.store.read(artifacts.by_name[name])),
             trial=without_prefix("rows.", trial),
             outputs=trial["outputs"],
         )

@@ -8,7 +8,7 @@ from raycascade.studies.cascade.seal import CascadeSeal
 
 
 class CascadeRun(Run[CascadeSeal]):
-    kind, seal_kind = "cascade", CascadeSeal
+    kind, seal_type = "cascade", CascadeSeal
 
     def scores(self, event: AuditEvent) -> dict[str, Arrays]:
         banks = self.result(event)["banks"]

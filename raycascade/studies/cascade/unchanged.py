@@ -40,7 +40,7 @@ def _require_recorded_losses(artifacts: CascadeArtifacts, use: str) -> None:
     tasks = artifacts.protocol.task_set
     predictions = f"predictions-{use}"
     losses = true_losses(tasks, artifacts.arrays(predictions))
-    key = digest(artifacts.artifacts[predictions], tasks.identity)
+    key = digest(artifacts.by_name[predictions], tasks.identity)
     recorded = artifacts.store.ensure(
         f"losses-{use}", key, lambda: arrays_to_bytes({"true": losses})
     )

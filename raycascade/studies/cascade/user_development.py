@@ -12,8 +12,8 @@ from raycascade.records import digest, json_bytes
 from raycascade.stats.units import require_right_unit
 from raycascade.studies.cascade.development import Artifacts, Development
 from raycascade.studies.cascade.recorded import RecordedModel
+from raycascade.studies.cascade.routing.latency import measure_latency
 from raycascade.studies.cascade.routing.scoring import MODELS
-from raycascade.studies.cascade.routing.stopwatch import measure_latency
 from raycascade.studies.cascade.routing.timings import Latency
 from raycascade.studies.cascade.user_models import actors_for, recorded_actors, score_user_models
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate
 from raycascade.artifacts import Artifact, Store
 from raycascade.progress import track
-from raycascade.sims.occlusion.geometry import Band
 from raycascade.studies.occlusion.config import LAST, OcclusionProtocol
 from raycascade.studies.occlusion.controllers.contract import (
     EPISODES_AT_ONCE,
@@ -18,6 +17,7 @@ from raycascade.studies.occlusion.controllers.contract import (
 from raycascade.studies.occlusion.controllers.references import REFERENCES, RULES
 from raycascade.studies.occlusion.dreams import Dreamer
 from raycascade.studies.occlusion.tracker.agent import Tracker, TrackerAgent
+from raycascade.worlds.occlusion.geometry import Band
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster

@@ -46,14 +46,14 @@ def pools_of(protocol: OcclusionProtocol, played: Mapping[str, Arrays]) -> dict[
     return pools
 
 
-def comparisons(scores: Scores, claimants: list[str], rival: str) -> dict[str, Result]:
+def comparisons(scores: Scores, memory_rows: list[str], rival: str) -> dict[str, Result]:
     """Each claimant against the strongest memoryless policy, and on long moves the ideal."""
     compared = {}
-    for name in claimants:
-        compared[name] = scores.against(name, rival, len(claimants))
+    for name in memory_rows:
+        compared[name] = scores.against(name, rival, len(memory_rows))
         for part in ("long", "long_seen"):
             compared[name][part] = scores.difference(name, IDEAL, part)
-    pooled = [name for name in claimants if name in scores.pools]
+    pooled = [name for name in memory_rows if name in scores.pools]
     for name in pooled:
         compared[name]["across_seeds"] = scores.across_seeds(name, rival, len(pooled))
     return compared
@@ -79,14 +79,14 @@ def analyse(
         pools = pools_of(protocol, played)
         scores = Scores(played, band, pools, plan.draws, plan.level, plan.seed, method)
         # The rival was chosen in the study's own band, and may be weak in any other.
-        claimants = protocol.claimants if band == protocol.band else []
+        memory_rows = protocol.memory_rows if band == protocol.band else []
         sets[name] = {
             "episodes": len(seeds),
             "first_seed": seeds.start,
             "band": list(band),
             METHOD_KEY: method,
             "policies": scores.policies(PRIVILEGED),
-            "comparisons": comparisons(scores, claimants, rival),
+            "comparisons": comparisons(scores, memory_rows, rival),
         }
     hidden = hidden_starts(real_runs(protocol.band, as_array(seal.dream_seeds)), protocol.band)
     watched = parted(stored[DREAMS], [REALITY, *protocol.dreamers])

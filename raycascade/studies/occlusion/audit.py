@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray
-from raycascade.artifacts import Artifact, Store, arrays_to_bytes
+from raycascade.artifacts import Artifact, arrays_to_bytes
 from raycascade.progress import track
 from raycascade.records import digest, json_bytes
 from raycascade.runs.history import AuditEvent
 from raycascade.runs.seal import changed_values, require_no_difference
 from raycascade.seeds import as_array
-from raycascade.sims.occlusion.physics import reset
 from raycascade.stats.intervals import recorded_method
 from raycascade.studies.occlusion.agents import Agents, play_on
 from raycascade.studies.occlusion.analysis import (
@@ -24,6 +23,7 @@ from raycascade.studies.occlusion.analysis import (
 )
 from raycascade.studies.occlusion.dreams import real_runs, watch_dreams, watch_reality
 from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
+from raycascade.worlds.occlusion.physics import reset
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
@@ -34,8 +34,7 @@ class OcclusionAudit:
         seal.require_intact(run.store)
         self._run, self._seal, self._cluster = run, seal, cluster
         self._agents = Agents(run.store, seal.artifacts, seal.protocol)
-        self._store = Store(run.folder, f"audits/{seal.label}")
-        run.note_opened(seal)
+        self._store = run.begin_audit(seal)
 
     @cached_property
     def episodes(self) -> dict[str, Artifact]:

@@ -8,8 +8,6 @@ from pydantic import Field, model_validator
 from raycascade.devices.hardware import Precision
 from raycascade.records import Name, Record, Seed, derive_seed
 from raycascade.seeds import counted
-from raycascade.sims.occlusion.geometry import BAND, Band
-from raycascade.sims.occlusion.world import CheckedBand
 from raycascade.stats.bootstrap import fewest_draws
 from raycascade.studies.occlusion.controllers.references import REFERENCES, RULES
 from raycascade.studies.occlusion.recipes import (
@@ -24,6 +22,8 @@ from raycascade.studies.occlusion.recipes import (
     Variant,
 )
 from raycascade.usercode.reference import Reference
+from raycascade.worlds.occlusion.geometry import BAND, Band
+from raycascade.worlds.occlusion.world import CheckedBand
 
 MAX_EPISODES = 100_000
 FRESH, LAST = "fresh", "/last"
@@ -113,7 +113,7 @@ class OcclusionProtocol(Record):
         return [name for name, recipe in self.controllers.items() if recipe.has_memory]
 
     @property
-    def claimants(self) -> list[str]:
+    def memory_rows(self) -> list[str]:
         """The rows of which memory could be claimed: each such controller's pool, and its seeds."""
         rows = []
         for name in self.with_memory:
@@ -224,7 +224,7 @@ class OcclusionStudy(OcclusionProtocol):
                 )
             if (plan.gate.seeds or 0) > len(self.seeds):
                 raise ValueError(f"audits.{name}.gate.seeds: there are only {len(self.seeds)}")
-            least = fewest_draws(plan.level, len(self.claimants))
+            least = fewest_draws(plan.level, len(self.memory_rows))
             if plan.draws < least:
                 raise ValueError(f"audits.{name}: so many controllers need {least:,} draws or more")
         return self

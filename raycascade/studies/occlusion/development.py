@@ -11,8 +11,6 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
 from raycascade.records import derive_seed, digest, json_bytes
 from raycascade.runs.training_jobs import TrainingJob, train_all
-from raycascade.sims.occlusion.geometry import Band
-from raycascade.sims.occlusion.render import render
 from raycascade.studies.occlusion.agents import (
     AUTOENCODER,
     MEMORYLESS,
@@ -28,6 +26,8 @@ from raycascade.studies.occlusion.recipes import ControllerRecipe, Variant
 from raycascade.studies.occlusion.seal import OcclusionRun, OcclusionSeal, occlusion_software
 from raycascade.studies.occlusion.tracker import training as tracking
 from raycascade.studies.occlusion.visits import strongest
+from raycascade.worlds.occlusion.geometry import Band
+from raycascade.worlds.occlusion.render import render
 
 _TRAIN, _HELD_OUT = ("train", "train_mix"), ("val", "val_mix")
 _OTHER_TRAIN, _OTHER_HELD_OUT = ("train_short", "train_long"), ("short", "long")

@@ -6,8 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray
-from raycascade.sims.occlusion.geometry import FRAME_SIZE, Band, Y
-from raycascade.sims.occlusion.render import (
+from raycascade.studies.occlusion.controllers.contract import play, states_of
+from raycascade.studies.occlusion.controllers.references import Sticky
+from raycascade.worlds.occlusion.geometry import FRAME_SIZE, Band, Y
+from raycascade.worlds.occlusion.render import (
     BALL_PIXELS,
     HIDDEN,
     ball_in_rows,
@@ -15,8 +17,6 @@ from raycascade.sims.occlusion.render import (
     render,
     visible_share,
 )
-from raycascade.studies.occlusion.controllers.contract import play, states_of
-from raycascade.studies.occlusion.controllers.references import Sticky
 
 WARM_FRAMES, DREAM_STEPS = 8, 150
 ARRIVALS, LEAST_HEIGHT_SD, LEAST_RETURN = (0.4, 1.6), 0.10, 0.70

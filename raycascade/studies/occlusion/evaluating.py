@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
 from raycascade.progress import track
-from raycascade.sims.occlusion.geometry import Band
 from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY
 from raycascade.studies.occlusion.agents import Agents, play_on
 from raycascade.studies.occlusion.analysis import comparisons, memoryless_choice, pools_of
@@ -16,6 +15,7 @@ from raycascade.studies.occlusion.controllers.references import PRIVILEGED, REFE
 from raycascade.studies.occlusion.scores import DRAWS, LEVEL, Result, Scores
 from raycascade.studies.occlusion.seal import OcclusionRun
 from raycascade.studies.occlusion.visits import strongest
+from raycascade.worlds.occlusion.geometry import Band
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
@@ -57,7 +57,7 @@ def evaluate_controllers(
 ) -> Result:
     """A run's controllers play on its cluster, and all others in this process."""
     trained: dict[str, MakeController] = {}
-    claimants = [name for name, controller in own.items() if not controller.privileged]
+    memory_rows = [name for name, controller in own.items() if not controller.privileged]
     rival = None
     facts: Result = {}
     if run:
@@ -68,7 +68,7 @@ def evaluate_controllers(
         protocol = seal.protocol
         agents = Agents(sealed.store, seal.artifacts, protocol)
         trained = {label: agents.policy(label) for label in protocol.trained}
-        claimants = protocol.claimants + claimants
+        memory_rows = protocol.memory_rows + memory_rows
         if band == protocol.band:
             rival = memoryless_choice(seal, sealed.store)["strongest"]
         facts = {"seal": seal.digest, "controllers": protocol.described_controllers}
@@ -77,8 +77,8 @@ def evaluate_controllers(
         raise RaycascadeError(f"The name '{min(taken)}' is taken. Give yours a label=NAME.")
 
     played = _play_here({name: _always(each) for name, each in own.items()}, band, seeds)
-    if claimants and not rival:
-        memoryless = {label: make for label, make in trained.items() if label not in claimants}
+    if memory_rows and not rival:
+        memoryless = {label: make for label, make in trained.items() if label not in memory_rows}
         rival = _rival(band, memoryless, run)
     references = dict(REFERENCES)
     if rival in RULES:
@@ -100,6 +100,6 @@ def evaluate_controllers(
         "level": LEVEL,
         "policies": scores.policies([*PRIVILEGED, *privileged]),
         "strongest_memoryless": rival,
-        "comparisons": comparisons(scores, claimants, rival) if rival else {},
+        "comparisons": comparisons(scores, memory_rows, rival) if rival else {},
         **facts,
     }

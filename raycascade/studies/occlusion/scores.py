@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from raycascade.arrays import Arrays, concatenate
-from raycascade.sims.occlusion.geometry import Band
 from raycascade.stats.bootstrap import Interval
 from raycascade.stats.intervals import ADAPTIVE, Method
 from raycascade.stats.ratios import Resampled, resampled_sums
@@ -14,6 +13,7 @@ from raycascade.stats.samples import Sample
 from raycascade.stats.scales import RATE, Scale
 from raycascade.stats.verdicts import ends
 from raycascade.studies.occlusion.visits import visits
+from raycascade.worlds.occlusion.geometry import Band
 
 SHORT_MOVE, LONG_MOVE = 0.15, 0.35
 REACH_EDGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)

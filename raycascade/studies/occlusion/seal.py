@@ -8,11 +8,11 @@ from raycascade.records import digest
 from raycascade.runs.history import Run
 from raycascade.runs.seal import Seal
 from raycascade.seeds import counted, overlap
-from raycascade.sims.occlusion.geometry import Band
 from raycascade.software import software
 from raycascade.studies.occlusion.agents import AUTOENCODER, controller_name
 from raycascade.studies.occlusion.config import LAST, OcclusionPlan, OcclusionProtocol
 from raycascade.studies.occlusion.controllers.references import REFERENCES
+from raycascade.worlds.occlusion.geometry import Band
 
 _DREAMS = "*dreams"  # No set of episodes can have this name.
 
@@ -77,4 +77,4 @@ class OcclusionSeal(Seal):
 
 
 class OcclusionRun(Run[OcclusionSeal]):
-    kind, seal_kind = "occlusion", OcclusionSeal
+    kind, seal_type = "occlusion", OcclusionSeal

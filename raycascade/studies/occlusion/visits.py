@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray
-from raycascade.sims.occlusion.geometry import (
+from raycascade.studies.occlusion.controllers.contract import states_of
+from raycascade.worlds.occlusion.geometry import (
     CONTACT,
     CONTACT_HEIGHT,
     PADDLE,
@@ -16,8 +17,7 @@ from raycascade.sims.occlusion.geometry import (
     X,
     Y,
 )
-from raycascade.sims.occlusion.render import HIDDEN, visible_share
-from raycascade.studies.occlusion.controllers.contract import states_of
+from raycascade.worlds.occlusion.render import HIDDEN, visible_share
 
 FLOOR = CONTACT_HEIGHT + SPEED
 _COLUMNS = (

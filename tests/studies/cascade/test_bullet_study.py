@@ -10,8 +10,6 @@ import polars as pl
 import pytest
 
 from raycascade.banks.bank import Bank
-from raycascade.sims.bullet import world as world_module
-from raycascade.sims.bullet.world import Bullet
 from raycascade.studies.cascade.plan import CascadePlan
 from raycascade.studies.cascade.routing.ledger import POLICIES
 from raycascade.studies.cascade.routing.routers import (
@@ -22,6 +20,8 @@ from raycascade.studies.cascade.routing.routers import (
 )
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.files import load_study
+from raycascade.worlds.bullet import world as world_module
+from raycascade.worlds.bullet.world import Bullet
 from tests.support import (
     build_without_ray,
     invoke,

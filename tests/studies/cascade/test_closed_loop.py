@@ -13,11 +13,11 @@ import raycascade
 from raycascade.episodes.loop import run_episodes
 from raycascade.episodes.planner import Planner
 from raycascade.episodes.references import Oracle
-from raycascade.sims.pusht.loop import has_arrived, pose_errors
-from raycascade.sims.pusht.pose import Paths, poses
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
 from raycascade.studies.cascade.run import CascadeRun
+from raycascade.worlds.pusht.loop import has_arrived, pose_errors
+from raycascade.worlds.pusht.pose import Paths, poses
 from tests.support import invoke, read, refusal, run_command
 
 WORLD, _ = make_world("pusht-loop", {}, "a test")

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raycascade.sims.pusht.world import PushT
 from raycascade.stats.regret import regret
 from raycascade.studies.cascade.routing.ledger import (
     POLICIES,
@@ -15,6 +14,7 @@ from raycascade.studies.cascade.routing.ledger import (
 from raycascade.studies.cascade.routing.policies import Decider, best_threshold, escalates
 from raycascade.studies.cascade.routing.routers import THRESHOLDED
 from raycascade.studies.cascade.routing.timings import Overheads, Timings
+from raycascade.worlds.pusht.world import PushT
 
 TASKS = PushT().tasks()
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)

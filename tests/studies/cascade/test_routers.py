@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from raycascade.banks.bank import Bank
-from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade.protocol import CascadeProtocol
 from raycascade.studies.cascade.routing.policies import Decider
 from raycascade.studies.cascade.routing.routers import (
@@ -16,6 +15,7 @@ from raycascade.studies.cascade.routing.routers import (
 from raycascade.studies.cascade.routing.scoring import Scorer
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.training.dense import Dense
+from raycascade.worlds.pusht.world import PushT
 
 TASKS, NETWORKS = PushT().tasks(), CascadeProtocol().networks
 
@@ -95,7 +95,7 @@ def test_predictions_ignore_outcomes_the_block_s_pose_and_the_batch(audit, finis
         {name: column[5:9] for name, column in Bank(folder).read().items()}, "outcomes"
     )
     rows["state"][:, 2:] += 1
-    again = Scorer(TASKS, fitted.dense("pca"), fitted.pairs(), fitted.routers(), {}, "cpu")(
+    again = Scorer(TASKS, fitted.views(), fitted.pairs(), fitted.routers(), {}, "cpu")(
         PushT(), rows
     )
     for name in ("medium", "full", *NETWORKS):

@@ -13,11 +13,11 @@ from raycascade.banks.bank import Bank
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
-from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade import STAGES, development
 from raycascade.studies.cascade import audit as audit_module
 from raycascade.studies.cascade.routing.ledger import Entry, policies_for
 from raycascade.studies.cascade.run import CascadeRun
+from raycascade.worlds.pusht.world import PushT
 from tests.support import (
     TINY_STUDY,
     build_without_ray,

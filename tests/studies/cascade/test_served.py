@@ -10,11 +10,11 @@ import pytest
 
 import raycascade
 from raycascade import Cascade, RaycascadeError
-from raycascade.sims.pusht.world import PushT
 from raycascade.sims.world import regime_of
 from raycascade.studies.cascade.routing.ledger import predicted_losses
 from raycascade.studies.cascade.routing.policies import best_threshold
 from raycascade.studies.cascade.run import CascadeRun
+from raycascade.worlds.pusht.world import PushT
 from tests.support import invoke, read, refusal, run_command
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

@@ -7,10 +7,10 @@ import pytest
 
 import raycascade
 from raycascade.api.jobs import prepare_job
-from raycascade.sims.pusht.world import PushT
 from raycascade.studies.cascade.routing.features import general_features
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.usercode import reference
+from raycascade.worlds.pusht.world import PushT
 from tests import examples
 from tests.studies.cascade.test_served import audited
 from tests.support import TINY_STUDY, as_new_user, invoke, read, refusal
@@ -223,7 +223,7 @@ def test_a_job_carries_the_study_s_code_and_files(tmp_path):
         ('medium = "models.py:Patchy"', "", "both be recipes"),
         ("price = 0", "pairs = [1, 2]", "one model for each of the pairs"),
         ("price = 0", 'router_input = "paper"', "need the general one"),
-        ('"random"]', '"image_control"]', "live models have no image_control"),
+        ('"random"]', '"image_control"]', "your own models have no image_control"),
         ("length=3", 'length=3", starts = "s.npz', "an audit needs fresh starts"),
         ('target = "goal"', "target = [1]", "has 1 numbers in 'target'"),
         ('name = "there"', 'name = "speed"', "Two tasks are named 'speed'"),

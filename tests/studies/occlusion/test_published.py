@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from raycascade.sims.occlusion.geometry import BAND
 from raycascade.studies.occlusion.controllers.contract import play, play_all
 from raycascade.studies.occlusion.controllers.references import Sticky
 from raycascade.studies.occlusion.controllers.search import evolve
@@ -13,6 +12,7 @@ from raycascade.studies.occlusion.published.diagnostics import reconstruction
 from raycascade.studies.occlusion.published.memory import Memory
 from raycascade.studies.occlusion.recipes import AutoencoderRecipe, MemoryRecipe
 from raycascade.training.loop import seeded
+from raycascade.worlds.occlusion.geometry import BAND
 
 
 def size(*modules):

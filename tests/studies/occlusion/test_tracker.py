@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from raycascade.errors import RaycascadeError
-from raycascade.sims.occlusion.geometry import BAND
-from raycascade.sims.occlusion.render import render
 from raycascade.studies.occlusion import dreams
 from raycascade.studies.occlusion.controllers.contract import play_all, states_of
 from raycascade.studies.occlusion.controllers.references import Sticky
@@ -12,6 +10,8 @@ from raycascade.studies.occlusion.tracker import motion
 from raycascade.studies.occlusion.tracker.agent import Tracker, TrackerAgent
 from raycascade.studies.occlusion.tracker.training import fit_tracker, train_controller
 from raycascade.studies.occlusion.visits import contact_share
+from raycascade.worlds.occlusion.geometry import BAND
+from raycascade.worlds.occlusion.render import render
 
 
 def footage(band=BAND, episodes=80):

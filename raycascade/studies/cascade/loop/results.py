@@ -9,7 +9,6 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, concatenate, take
 from raycascade.banks.shards import physical, to_parquet
 from raycascade.progress import track
-from raycascade.sims.pusht.loop import has_arrived, pose_errors
 from raycascade.sims.world import World
 from raycascade.stats.bootstrap import Resampler, in_threads
 from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, Method, Statistic
@@ -17,6 +16,7 @@ from raycascade.stats.samples import Sample
 from raycascade.stats.scales import RATE, Scale, span_of
 from raycascade.studies.cascade.config import AuditPlan
 from raycascade.studies.cascade.loop.playing import LEARNED, REFERENCES
+from raycascade.worlds.pusht.loop import has_arrived, pose_errors
 
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster

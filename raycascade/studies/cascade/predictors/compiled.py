@@ -4,10 +4,10 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled, without_prefix
-from raycascade.sims.pusht.pose import geometry_for
 from raycascade.studies.cascade.predictors.predictor import Predictor, Views
 from raycascade.training import kernels
 from raycascade.training.dense import Dense
+from raycascade.worlds.pusht.pose import geometry_for
 
 
 @njit(cache=True, nogil=True)

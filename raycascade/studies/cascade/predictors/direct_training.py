@@ -3,10 +3,10 @@
 import numpy as np
 
 from raycascade.arrays import Arrays, prefixed
-from raycascade.sims.pusht.pose import geometry_for, poses
 from raycascade.studies.cascade.predictors.recipes import DirectRecipe, PoseRecipe
 from raycascade.training.dense import Dense, standardisation
 from raycascade.training.regression import as_rows, fit_by_distance, fit_ridge
+from raycascade.worlds.pusht.pose import geometry_for, poses
 
 
 def train_direct(train: Arrays, recipe: DirectRecipe, seed: int, *, device: str) -> Arrays:

@@ -7,10 +7,10 @@ from PIL import Image, ImageDraw
 
 from raycascade.arrays import Arrays, FloatArray
 from raycascade.report.figures import as_gif
-from raycascade.sims.pusht.loop import has_arrived
 from raycascade.sims.world import World
 from raycascade.studies.cascade.loop.playing import LEARNED, REFERENCES
 from raycascade.studies.cascade.loop.results import measures
+from raycascade.worlds.pusht.loop import has_arrived
 
 CELL, CAPTION, FRAME_MS = 180, 18, 250
 

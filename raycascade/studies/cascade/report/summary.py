@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from raycascade.artifacts import Store
 from raycascade.report.tables import Result
 from raycascade.report.terminal import print_table
 from raycascade.runs.history import AuditEvent
@@ -34,7 +33,7 @@ LIMITS = (
 def describe(run: CascadeRun, event: AuditEvent) -> dict[str, Any]:
     seal = run.seal(event.seal)
     result = run.result(event)
-    store = Store(run.folder, f"audits/{seal.label}")
+    store = run.audit_store(seal)
     if timed := store.find(SERVED, seal.digest):
         result[SERVED] = _with_costs(json.loads(store.read(timed)), result, seal.protocol.prices)
     episodes = run.episodes(event)

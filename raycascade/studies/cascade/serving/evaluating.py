@@ -88,7 +88,7 @@ class SealedPolicy(StoredModel):
 
 
 def _latency_ms(cascade: ServedCascade, rows: Arrays) -> float:
-    from raycascade.studies.cascade.routing.stopwatch import milliseconds  # It imports torch.
+    from raycascade.studies.cascade.routing.latency import milliseconds  # It imports torch.
 
     states, tasks = range(len(rows["seed"])), len(cascade.tasks)
     inputs: list[dict[str, Any]]

@@ -58,20 +58,24 @@ def lazy_encoder(find: Callable[[], SealedEncoder | None], device: str) -> Frame
 
 
 def cascade_factory(
-    kind: type[Served], fitted: CascadeArtifacts, world: World, pair: int, price: float
+    kind: type[Served], artifacts: CascadeArtifacts, world: World, pair: int, price: float
 ) -> CascadeFactory[Served]:
-    protocol = fitted.protocol
+    protocol = artifacts.protocol
     if price not in protocol.prices:
         raise RaycascadeError(f"The sealed prices are {protocol.prices}, not {price}.")
     row = protocol.prices.index(price)
-    thresholds = {k: each[row, pair : pair + 1] for k, each in fitted.arrays("thresholds").items()}
-    tasks, routers = protocol.task_set, fitted.routers()[pair]
-    views = None if protocol.has_user_models else fitted.views()
+    thresholds = {
+        k: each[row, pair : pair + 1] for k, each in artifacts.arrays("thresholds").items()
+    }
+    tasks, routers = protocol.task_set, artifacts.routers()[pair]
+    views = None if protocol.has_user_models else artifacts.views()
     loaders: dict[str, Callable[[str], Model]]
     if views:
-        loaders = {name: partial(each.load, views) for name, each in fitted.pairs()[pair].items()}
+        loaders = {
+            name: partial(each.load, views) for name, each in artifacts.pairs()[pair].items()
+        }
     else:
-        loaders = {name: RecordedModel.of(fitted, name, pair).load for name in MODELS}
+        loaders = {name: RecordedModel.of(artifacts, name, pair).load for name in MODELS}
 
     def build(encoder: FrameEncoder | None, device: str) -> Served:
         models = {name: load(device) for name, load in loaders.items()}
@@ -93,12 +97,12 @@ def open_cascade(
     weights: Path | None = None,
 ) -> Served:
     """A seal's cascade in this process. `pair` is a seed, and `policy` may be `recommended`."""
-    protocol, fitted = seal.protocol, seal.open(store)
+    protocol, artifacts = seal.protocol, seal.open(store)
     price = protocol.price if price is None else price
-    build = cascade_factory(kind, fitted, world, protocol.pair_index(pair), price)
+    build = cascade_factory(kind, artifacts, world, protocol.pair_index(pair), price)
     encoder = lazy_encoder(partial(sealed_encoder, seal, weights), device) if seal.encoder else None
     cascade = build(encoder, device)
-    cascade.policy = recommend(fitted)["policy"] if policy == "recommended" else policy
+    cascade.policy = recommend(artifacts)["policy"] if policy == "recommended" else policy
     cascade.require_policy(cascade.policy)
     return cascade
 

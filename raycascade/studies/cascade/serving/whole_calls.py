@@ -9,8 +9,8 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, take
 from raycascade.errors import RaycascadeError
+from raycascade.studies.cascade.routing.latency import hardware_name, milliseconds
 from raycascade.studies.cascade.routing.scoring import MODELS
-from raycascade.studies.cascade.routing.stopwatch import hardware_name, milliseconds
 from raycascade.studies.cascade.routing.timings import TimingRecipe
 from raycascade.studies.cascade.serving.cascade import Decision, ServedCascade
 from raycascade.studies.cascade.serving.loading import (

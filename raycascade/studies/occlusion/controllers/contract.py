@@ -9,10 +9,10 @@ from raycascade.arrays import Arrays, FloatArray, IntArray, as_compiled, concate
 from raycascade.episodes.loop import run_episodes
 from raycascade.models.observations import NOW, Observations, Reading
 from raycascade.seeds import as_array
-from raycascade.sims.occlusion.geometry import Band
-from raycascade.sims.occlusion.physics import trajectories
-from raycascade.sims.occlusion.world import Occlusion
 from raycascade.sims.world import simulator_of
+from raycascade.worlds.occlusion.geometry import Band
+from raycascade.worlds.occlusion.physics import trajectories
+from raycascade.worlds.occlusion.world import Occlusion
 
 STEPS = 200
 EPISODES_AT_ONCE = 256

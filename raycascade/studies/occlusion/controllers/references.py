@@ -7,7 +7,8 @@ from itertools import product
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
-from raycascade.sims.occlusion.geometry import (
+from raycascade.studies.occlusion.controllers.contract import STEPS, Controller, MakeController
+from raycascade.worlds.occlusion.geometry import (
     ACTIONS,
     CONTACT_HEIGHT,
     FRAME_SIZE,
@@ -22,15 +23,14 @@ from raycascade.sims.occlusion.geometry import (
     X,
     Y,
 )
-from raycascade.sims.occlusion.mirrors import landing
-from raycascade.sims.occlusion.render import (
+from raycascade.worlds.occlusion.mirrors import landing
+from raycascade.worlds.occlusion.render import (
     CENTRES,
     HIDDEN,
     ball_in_rows,
     first_row_beneath,
     visible_share,
 )
-from raycascade.studies.occlusion.controllers.contract import STEPS, Controller, MakeController
 
 DEAD_ZONE, CENTRE, MEAN_HOLD = 0.04, 0.5, 8
 _STICKY = 5  # The stream of a seed that its random actions come from.

@@ -8,9 +8,9 @@ import numpy as np
 
 from raycascade.arrays import IntArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.occlusion.geometry import ACTIONS
 from raycascade.studies.occlusion.controllers.contract import Controller
-from raycascade.usercode.reference import Reference, blamed
+from raycascade.usercode.reference import Reference, user_errors
+from raycascade.worlds.occlusion.geometry import ACTIONS
 
 
 class UserController(Controller):
@@ -21,7 +21,7 @@ class UserController(Controller):
         self._who = f"The controller {reference.name}"
         found = reference.load()
         arguments = reference.arguments
-        with reference.at_home(), blamed(self._who):
+        with reference.in_base_folder(), user_errors(self._who):
             if inspect.isclass(found):
                 found = found(**arguments)
             elif arguments and not inspect.isroutine(found):
@@ -38,11 +38,11 @@ class UserController(Controller):
         self.privileged = bool(getattr(found, "privileged", False))
 
     def reset(self, episodes: int) -> None:
-        with self._reference.at_home(), blamed(self._who):
+        with self._reference.in_base_folder(), user_errors(self._who):
             self._reset(episodes)
 
     def act(self, frames: Any) -> IntArray:
-        with self._reference.at_home(), blamed(self._who):
+        with self._reference.in_base_folder(), user_errors(self._who):
             actions = np.asarray(self._act(frames))
             _require_actions(actions, len(frames))
         return actions.astype(np.int64)

@@ -13,13 +13,13 @@ from raycascade.arrays import Arrays, FloatArray, Images, IntArray
 from raycascade.devices.batches import run_in_fixed_batches
 from raycascade.devices.hardware import Precision
 from raycascade.records import derive_seed
-from raycascade.sims.occlusion.geometry import FRAME_SIZE, STATE_SIZE, Band
-from raycascade.sims.occlusion.render import render
 from raycascade.studies.occlusion.controllers.contract import states_of
 from raycascade.studies.occlusion.recipes import AutoencoderRecipe
 from raycascade.training.loop import seeded
 from raycascade.training.network import Stored
 from raycascade.training.resumable import computing_in, epochs_done, latest_weights, next_epoch
+from raycascade.worlds.occlusion.geometry import FRAME_SIZE, STATE_SIZE, Band
+from raycascade.worlds.occlusion.render import render
 
 BATCH = 32
 """Rows in each call of a trained network, so that no result depends on their number."""

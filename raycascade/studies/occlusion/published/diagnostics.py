@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from raycascade.arrays import Arrays, FloatArray
-from raycascade.sims.occlusion.geometry import FRAME_SIZE, RADIUS, Band
-from raycascade.sims.occlusion.render import BALL_PIXELS, HIDDEN, ball_in_rows, visible_share
 from raycascade.studies.occlusion.published.autoencoder import Autoencoder, Footage, sampled
 from raycascade.studies.occlusion.published.memory import Memory
 from raycascade.training.loop import seeded
+from raycascade.worlds.occlusion.geometry import FRAME_SIZE, RADIUS, Band
+from raycascade.worlds.occlusion.render import BALL_PIXELS, HIDDEN, ball_in_rows, visible_share
 
 _PROBE_EPISODES, _PROBE_PENALTY = 200, 1.0
 

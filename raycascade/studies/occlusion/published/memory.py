@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from raycascade.arrays import Arrays, IntArray, concatenate
 from raycascade.devices.hardware import Precision
 from raycascade.records import derive_seed
-from raycascade.sims.occlusion.geometry import ACTIONS, CONTACT, PADDLE, X, Y
 from raycascade.studies.occlusion.controllers.contract import states_of
 from raycascade.studies.occlusion.published.autoencoder import sampled
 from raycascade.studies.occlusion.recipes import MemoryRecipe, Variant
 from raycascade.training.loop import seeded
 from raycascade.training.network import Stored
 from raycascade.training.resumable import computing_in, epochs_done, latest_weights, next_epoch
+from raycascade.worlds.occlusion.geometry import ACTIONS, CONTACT, PADDLE, X, Y
 
 Recurrent = tuple[Tensor, Tensor]
 """M's output and its cells, each (1, episodes, units)."""

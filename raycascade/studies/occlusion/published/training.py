@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from raycascade.arrays import Arrays, FloatArray, IntArray
-from raycascade.sims.occlusion.geometry import ACTIONS, Band
 from raycascade.studies.occlusion.controllers.contract import play
 from raycascade.studies.occlusion.controllers.search import evolve
 from raycascade.studies.occlusion.dreams import WARM_FRAMES
@@ -13,6 +12,7 @@ from raycascade.studies.occlusion.published.agent import LatentAgent, LatentMode
 from raycascade.studies.occlusion.recipes import ControllerRecipe, SearchRecipe
 from raycascade.studies.occlusion.visits import visits
 from raycascade.training.loop import seeded
+from raycascade.worlds.occlusion.geometry import ACTIONS, Band
 
 
 def train_controller(

@@ -11,14 +11,14 @@ from PIL import Image, ImageDraw
 from raycascade.arrays import Arrays, FloatArray, Images, take
 from raycascade.report.figures import as_gif
 from raycascade.seeds import as_array
-from raycascade.sims.occlusion.geometry import Band
-from raycascade.sims.occlusion.render import render
 from raycascade.studies.occlusion.agents import AUTOENCODER, Agents
 from raycascade.studies.occlusion.analysis import REALITY
 from raycascade.studies.occlusion.controllers.contract import states_of
 from raycascade.studies.occlusion.dreams import WARM_FRAMES, Dreamer, real_runs, shown_runs
 from raycascade.studies.occlusion.seal import OcclusionSeal
 from raycascade.studies.occlusion.visits import visits
+from raycascade.worlds.occlusion.geometry import Band
+from raycascade.worlds.occlusion.render import render
 
 ZOOM, CAPTION, GAP, COLUMNS, EVERY, FRAME_MS = 2, 16, 4, 7, 2, 70
 _SHOWN_FRAMES = 12

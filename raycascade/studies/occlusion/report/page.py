@@ -14,7 +14,13 @@ from raycascade.studies.occlusion.agents import Agents
 from raycascade.studies.occlusion.analysis import DREAMS, IDEAL, REALITY, parted
 from raycascade.studies.occlusion.config import FRESH
 from raycascade.studies.occlusion.report import films
-from raycascade.studies.occlusion.report.tables import MARKS, Rows, audit_tables, claim, sets_of
+from raycascade.studies.occlusion.report.tables import (
+    MARKS,
+    SetResults,
+    audit_tables,
+    claim,
+    sets_of,
+)
 from raycascade.studies.occlusion.scores import REACH_EDGES
 from raycascade.studies.occlusion.seal import OcclusionRun
 
@@ -59,13 +65,13 @@ def findings(audit: Result) -> Iterator[str]:
         )
 
 
-def _colour(rows: Rows, name: str) -> str:
+def _colour(rows: SetResults, name: str) -> str:
     if name in rows.controllers:
         return LEARNED
     return RIVAL if name == rows.rival else REFERENCE
 
 
-def _contacts(rows: Rows) -> str:
+def _contacts(rows: SetResults) -> str:
     contacts = {name: policy["contact"] for name, _, policy in rows}
     shown = [name for name, contact in contacts.items() if contact["low"] is not None]
     shown.sort(key=lambda name: contacts[name]["estimate"])
@@ -84,7 +90,7 @@ def _contacts(rows: Rows) -> str:
     return as_svg(figure)
 
 
-def _reach(rows: Rows) -> str:
+def _reach(rows: SetResults) -> str:
     figure, panels = new_figure(3.6, 2, sharey=True)
     references, controllers = panels
     middles = np.array([0, *REACH_EDGES]) + REACH_EDGES[0] / 2
@@ -104,7 +110,7 @@ def _reach(rows: Rows) -> str:
     return as_svg(figure)
 
 
-def _set_section(name: str, rows: Rows, plan: Result) -> dict[str, Any]:
+def _set_section(name: str, rows: SetResults, plan: Result) -> dict[str, Any]:
     played = rows.played
     return {
         "name": name,

@@ -9,7 +9,7 @@ from raycascade.runs.history import AuditEvent
 from raycascade.studies.occlusion.agents import MEMORYLESS, MODELS
 from raycascade.studies.occlusion.report.tables import (
     MARKS,
-    Rows,
+    SetResults,
     dream_table,
     gate_table,
     set_tables,
@@ -51,10 +51,10 @@ def print_audit(audit: Result) -> None:
 
 
 def print_controllers(result: Result) -> None:
-    _print_set(Rows(result, result), "headline", "moves", "seeds", "memory")
+    _print_set(SetResults(result, result), "headline", "moves", "seeds", "memory")
 
 
-def _print_set(rows: Rows, *names: str) -> None:
+def _print_set(rows: SetResults, *names: str) -> None:
     tables = set_tables(rows)
     for name in names:
         if tables[name].rows:

@@ -39,7 +39,7 @@ def claim(comparison: Result) -> Result:
     return by_interval | comparison.get("across_seeds", comparison)
 
 
-class Rows:
+class SetResults:
     """One set of episodes. `context` is its audit, or the same result if it stands alone."""
 
     def __init__(self, played: Result, context: Result) -> None:
@@ -79,14 +79,14 @@ def _counted(policy: Result) -> tuple[Cell, ...]:
     return policy["interceptions"], policy["visits"], *score, *contact
 
 
-def headline_table(rows: Rows) -> Table:
+def headline_table(rows: SetResults) -> Table:
     columns = {"policy": TEXT, "interceptions": "d", "visits": "d"}
     columns |= interval_columns(rows.level, "score", RATE)
     columns |= {"any contact": RATE, "low": RATE, "high": RATE}
     return Table(rows.title, columns, [(label, *_counted(policy)) for _, label, policy in rows])
 
 
-def seed_table(rows: Rows) -> Table:
+def seed_table(rows: SetResults) -> Table:
     columns = {
         "controller": TEXT,
         **interval_columns(rows.level, "score", RATE),
@@ -113,7 +113,7 @@ def seed_table(rows: Rows) -> Table:
     )
 
 
-def memory_table(rows: Rows) -> Table:
+def memory_table(rows: SetResults) -> Table:
     columns = {"controller": TEXT, **interval_columns(rows.level, "gain", GAIN)}
     columns |= {"adjusted bound": GAIN, "clears it": TEXT}
     columns |= {"long, minus ideal": GAIN, "of those seen": GAIN}
@@ -136,7 +136,7 @@ def memory_table(rows: Rows) -> Table:
     )
 
 
-def _by_part(rows: Rows, title: str, parts: dict[str, str], rate: str) -> Table:
+def _by_part(rows: SetResults, title: str, parts: dict[str, str], rate: str) -> Table:
     columns = {"policy": TEXT}
     for heading in parts.values():
         columns |= {heading: RATE, f"{heading}: visits": "d"}
@@ -149,17 +149,17 @@ def _by_part(rows: Rows, title: str, parts: dict[str, str], rate: str) -> Table:
     return Table(title, columns, [(label, *cells(policy)) for _, label, policy in rows])
 
 
-def move_table(rows: Rows) -> Table:
+def move_table(rows: SetResults) -> Table:
     parts = {part: part for part in ("short", "medium", "long")}
     return _by_part(rows, "Score by required move", parts, "score")
 
 
-def seen_table(rows: Rows) -> Table:
+def seen_table(rows: SetResults) -> Table:
     parts = {"long_seen": "long, seen", "long_never_seen": "long, unseen", "never_seen": "unseen"}
     return _by_part(rows, "Any contact, by whether the ball had ever been seen", parts, "contact")
 
 
-def reach_table(rows: Rows) -> Table:
+def reach_table(rows: SetResults) -> Table:
     ranges = [f"{low:g}-{high:g}" for low, high in pairwise((0, *REACH_EDGES))]
     ranges.append(f"over {REACH_EDGES[-1]:g}")
 
@@ -174,7 +174,7 @@ def reach_table(rows: Rows) -> Table:
     )
 
 
-def blind_table(rows: Rows) -> Table:
+def blind_table(rows: SetResults) -> Table:
     return Table(
         "The paddle while the ball is hidden, before moves over 0.15",
         {"policy": TEXT, **dict.fromkeys(_BLIND.values(), RATE)},
@@ -182,7 +182,7 @@ def blind_table(rows: Rows) -> Table:
     )
 
 
-def band_table(sets: dict[str, Rows]) -> Table:
+def band_table(sets: dict[str, SetResults]) -> Table:
     level = next(iter(sets.values())).level
     columns = {"episodes": TEXT, "band": TEXT, "policy": TEXT, "visits": "d"}
     columns |= interval_columns(level, "score", RATE) | {"any contact": RATE, "displacement": RATE}
@@ -291,7 +291,7 @@ def development_tables(audit: Result) -> dict[str, Table]:
     }
 
 
-def set_tables(rows: Rows) -> dict[str, Table]:
+def set_tables(rows: SetResults) -> dict[str, Table]:
     return {
         "headline": headline_table(rows),
         "seeds": seed_table(rows),
@@ -303,9 +303,9 @@ def set_tables(rows: Rows) -> dict[str, Table]:
     }
 
 
-def sets_of(audit: Result, *, own_band: bool) -> dict[str, Rows]:
+def sets_of(audit: Result, *, own_band: bool) -> dict[str, SetResults]:
     return {
-        name: Rows(played, audit)
+        name: SetResults(played, audit)
         for name, played in audit["sets"].items()
         if (played["band"] == audit["band"]) == own_band
     }

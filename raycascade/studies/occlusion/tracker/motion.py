@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
-from raycascade.sims.occlusion.mirrors import landing, mirrored
 from raycascade.studies.occlusion.tracker.detector import SEEN_PADDLE, SEEN_X, SEEN_Y, SHOWING
+from raycascade.worlds.occlusion.mirrors import landing, mirrored
 
 # The laws: one vector, whose last entries are the paddle's move under each action.
 SPEED, LEFT, RIGHT, FLOOR, TOP, PADDLE_LEFT, PADDLE_RIGHT = range(7)

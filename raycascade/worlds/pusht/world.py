@@ -11,12 +11,12 @@ from raycascade.arrays import FloatArray, Images, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
-from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines, wrapped
-from raycascade.sims.pusht.tasks import GOAL_TASKS, paper_tasks
-from raycascade.sims.pusht.view import crop
 from raycascade.sims.shapes import circle
 from raycascade.sims.tasks import listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
+from raycascade.worlds.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines, wrapped
+from raycascade.worlds.pusht.tasks import GOAL_TASKS, paper_tasks
+from raycascade.worlds.pusht.view import crop
 
 CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
@@ -74,6 +74,7 @@ class PushT(World):
             limit += f", and {centre} that position"
         return Traits(
             libraries=("pymunk",),
+            renderers=("pygame",),
             state_size=5,
             consequence_size=5 if self.goals else 3,
             actions=ActionSpace(self.control, low, high, typical, self.hold, origin=pusher),
@@ -96,7 +97,7 @@ class PushT(World):
 
     def _simulator(self, *, has_short_cuts: bool) -> Simulator:
         # Reading a bank needs no physics or graphics library.
-        from raycascade.sims.pusht.simulator import PushTSimulator
+        from raycascade.worlds.pusht.simulator import PushTSimulator
 
         return PushTSimulator(self, has_short_cuts=has_short_cuts)
 

@@ -1,7 +1,7 @@
 """The paper's controlled PyBullet world: a sphere among walls."""
 
-from raycascade.sims.bullet.world import Bullet
 from raycascade.sims.world import Preset
+from raycascade.worlds.bullet.world import Bullet
 
 WORLDS = (Bullet,)
 PRESETS = {"bullet": Preset({"name": "bullet"}, is_encoded=True)}

@@ -7,8 +7,8 @@ import numpy as np
 from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Simulator, Snapshot, require_action_shape
-from raycascade.sims.occlusion import physics
-from raycascade.sims.occlusion.geometry import (
+from raycascade.worlds.occlusion import physics
+from raycascade.worlds.occlusion.geometry import (
     HIGH,
     LOW,
     PADDLE,
@@ -20,8 +20,8 @@ from raycascade.sims.occlusion.geometry import (
     X,
     Y,
 )
-from raycascade.sims.occlusion.render import render
-from raycascade.sims.occlusion.world import Occlusion
+from raycascade.worlds.occlusion.render import render
+from raycascade.worlds.occlusion.world import Occlusion
 
 
 class OcclusionSimulator(Simulator):

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, Images, as_compiled
-from raycascade.sims.occlusion.geometry import (
+from raycascade.worlds.occlusion.geometry import (
     BACKGROUND_COLOUR,
     BALL_COLOUR,
     BAND_COLOUR,

@@ -11,10 +11,10 @@ from pydantic import Field, model_validator
 
 from raycascade.arrays import BoolArray, FloatArray, Images
 from raycascade.sims.contract import Simulator, Tasks
-from raycascade.sims.pusht.geometry import FRAME_SIZE, wrapped
-from raycascade.sims.pusht.world import CONSEQUENCE_UNITS, PushT
 from raycascade.sims.tasks import ListedTasks, Task, listed_tasks
 from raycascade.sims.world import Traits
+from raycascade.worlds.pusht.geometry import FRAME_SIZE, wrapped
+from raycascade.worlds.pusht.world import CONSEQUENCE_UNITS, PushT
 
 SUCCESS_PX, SUCCESS_DEGREES = 20, 20
 _POSE_TASK = Task(name="pose", target="goal", weights=(1, 1, 0.125, 0, 0))
@@ -74,7 +74,7 @@ class PushTLoop(PushT):
         )
 
     def _simulator(self, *, has_short_cuts: bool) -> Simulator:
-        from raycascade.sims.pusht.simulator import LoopSimulator
+        from raycascade.worlds.pusht.simulator import LoopSimulator
 
         return LoopSimulator(self, has_short_cuts=has_short_cuts)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from raycascade.errors import RaycascadeError
-from raycascade.sims.pusht import render
-from raycascade.sims.pusht.world import PushT
+from raycascade.worlds.pusht import render
+from raycascade.worlds.pusht.world import PushT
 
 
 @pytest.fixture

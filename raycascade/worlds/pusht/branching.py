@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from raycascade.arrays import FloatArray, IntArray
 from raycascade.sims.contract import Position
-from raycascade.sims.pusht import layout as at
-from raycascade.sims.pusht import physics
-from raycascade.sims.pusht.layout import address_at, copy_memory, int_at
-from raycascade.sims.pusht.physics import BLOCK, PUSHER, SPACE
-from raycascade.sims.pusht.solver import MOST_CONTACTS
+from raycascade.worlds.pusht import layout as at
+from raycascade.worlds.pusht import physics
+from raycascade.worlds.pusht.layout import address_at, copy_memory, int_at
+from raycascade.worlds.pusht.physics import BLOCK, PUSHER, SPACE
+from raycascade.worlds.pusht.solver import MOST_CONTACTS
 
 # A collision that comes to nothing also writes its contacts, before it takes them back.
 _USED_RING_SIZE = at.RING_HEADER_SIZE + (MOST_CONTACTS + 2) * at.CONTACT_SIZE

@@ -4,11 +4,11 @@ import pytest
 from raycascade.banks.bank import Bank
 from raycascade.errors import RaycascadeError
 from raycascade.sims.checker import examine
-from raycascade.sims.occlusion.geometry import BAND, CONTACT, Y
-from raycascade.sims.occlusion.render import BALL_PIXELS, ball_in_rows, render, visible_share
 from raycascade.sims.requests import make_world
 from raycascade.studies.occlusion.controllers.contract import play, states_of
 from raycascade.studies.occlusion.controllers.references import COLLECTORS
+from raycascade.worlds.occlusion.geometry import BAND, CONTACT, Y
+from raycascade.worlds.occlusion.render import BALL_PIXELS, ball_in_rows, render, visible_share
 from tests.support import invoke, run_command
 from tools.benchmarks.paddle_peer import Paddle
 

@@ -1,7 +1,7 @@
 """The paddle world, in which a band hides the ball."""
 
-from raycascade.sims.occlusion.world import Occlusion
 from raycascade.sims.world import Preset
+from raycascade.worlds.occlusion.world import Occlusion
 
 WORLDS = (Occlusion,)
 PRESETS = {

@@ -7,11 +7,11 @@ import psutil
 import pytest
 from gym_pusht.envs import PushTEnv
 
-from raycascade.sims.pusht import physics
-from raycascade.sims.pusht.view import crop as crop_into
-from raycascade.sims.pusht.world import PushT
 from raycascade.sims.requests import make_world
 from raycascade.sims.scenario import draw
+from raycascade.worlds.pusht import physics
+from raycascade.worlds.pusht.view import crop as crop_into
+from raycascade.worlds.pusht.world import PushT
 
 WORLD = PushT()
 NO_TARGETS = np.empty((0, 2))

@@ -10,9 +10,9 @@ import pymunk
 from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
-from raycascade.sims.pusht import chipmunk as cp
-from raycascade.sims.pusht import layout as at
-from raycascade.sims.pusht.layout import (
+from raycascade.worlds.pusht import chipmunk as cp
+from raycascade.worlds.pusht import layout as at
+from raycascade.worlds.pusht.layout import (
     address_at,
     int_at,
     real_at,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from raycascade.arrays import FloatArray
-from raycascade.sims.pusht.geometry import block_outlines
-from raycascade.sims.pusht.physics import distance_to_block
+from raycascade.worlds.pusht.geometry import block_outlines
+from raycascade.worlds.pusht.physics import distance_to_block
 
 CRUISE_STEPS = 10
 CRUISE_PX = (4, 11)

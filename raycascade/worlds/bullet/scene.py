@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images
-from raycascade.sims.bullet.library import pybullet as p
-from raycascade.sims.bullet.world import DIRECTIONS, RADIUS, WALL_DISTANCE, WALL_HALF_EXTENTS
+from raycascade.worlds.bullet.library import pybullet as p
+from raycascade.worlds.bullet.world import DIRECTIONS, RADIUS, WALL_DISTANCE, WALL_HALF_EXTENTS
 
 STEP_S = 1 / 60
 SETTLING_STEPS = 8

@@ -8,9 +8,9 @@ import psutil
 import pybullet as p
 import pytest
 
-from raycascade.sims.bullet.simulator import draw_placement
-from raycascade.sims.bullet.world import DIRECTIONS, Bullet
 from raycascade.sims.checker import replay_differences
+from raycascade.worlds.bullet.simulator import draw_placement
+from raycascade.worlds.bullet.world import DIRECTIONS, Bullet
 
 TASKS = Bullet().tasks()
 
@@ -106,7 +106,7 @@ def test_states_and_simulators_leave_no_memory_behind():
 
 def test_the_c_library_says_nothing():
     script = (
-        "import numpy; from raycascade.sims import bullet; s = bullet.Bullet().simulator(); "
+        "import numpy; from raycascade.worlds import bullet; s = bullet.Bullet().simulator(); "
         "starts = s.checkpoint(numpy.arange(2))\n"
         "s.observe(starts, s.world.own_candidates(starts.states))"
     )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from raycascade.arrays import FloatArray, Images, IntArray
-from raycascade.sims.bullet.scene import Scene
-from raycascade.sims.bullet.world import DIRECTIONS, START_RANGE, Bullet
 from raycascade.sims.contract import Position, Simulator, Snapshot, require_action_shape
+from raycascade.worlds.bullet.scene import Scene
+from raycascade.worlds.bullet.world import DIRECTIONS, START_RANGE, Bullet
 
 
 def draw_placement(seed: int, walls: int) -> list[float]:

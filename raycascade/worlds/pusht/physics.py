@@ -14,9 +14,9 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
-from raycascade.sims.pusht import chipmunk as cp
-from raycascade.sims.pusht import solver
-from raycascade.sims.pusht.geometry import (
+from raycascade.worlds.pusht import chipmunk as cp
+from raycascade.worlds.pusht import solver
+from raycascade.worlds.pusht.geometry import (
     BLOCK_CENTRE,
     HIGH,
     LOW,
@@ -25,7 +25,7 @@ from raycascade.sims.pusht.geometry import (
     WALL_RADIUS,
     WALLS,
 )
-from raycascade.sims.pusht.layout import (
+from raycascade.worlds.pusht.layout import (
     CENTRE,
     PAIRS,
     SHAPE_COUNT,
@@ -35,7 +35,7 @@ from raycascade.sims.pusht.layout import (
     set_vector,
     vector_at,
 )
-from raycascade.sims.pusht.solver import DT
+from raycascade.worlds.pusht.solver import DT
 
 STEPS_PER_ACTION = 10
 STIFFNESS, DAMPING = 100.0, 20.0

@@ -1,8 +1,8 @@
 """PushT, equal to gym-pusht bit for bit and pixel for pixel."""
 
-from raycascade.sims.pusht.loop import PushTLoop
-from raycascade.sims.pusht.world import PushT
 from raycascade.sims.world import Preset
+from raycascade.worlds.pusht.loop import PushTLoop
+from raycascade.worlds.pusht.world import PushT
 
 WORLDS = (PushT, PushTLoop)
 PRESETS = {

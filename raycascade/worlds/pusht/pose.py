@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, as_compiled
-from raycascade.sims.pusht.geometry import BLOCK_CENTRE, FRAME_SIZE, wrapped
+from raycascade.worlds.pusht.geometry import BLOCK_CENTRE, FRAME_SIZE, wrapped
 
 _CENTRE_OF_GRAVITY = BLOCK_CENTRE / FRAME_SIZE
 _TINY = 1e-9

@@ -11,8 +11,8 @@ import numpy as np
 from raycascade.arrays import Images
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
-from raycascade.sims.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
-from raycascade.sims.pusht.view import copy_area
+from raycascade.worlds.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, WALLS, Point, block_outlines
+from raycascade.worlds.pusht.view import copy_area
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 with warnings.catch_warnings(action="ignore"):  # pygame's import uses a deprecated API.

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from raycascade.arrays import FloatArray, IntArray
-from raycascade.sims.occlusion.geometry import (
+from raycascade.worlds.occlusion.geometry import (
     CONTACT,
     HALF_PADDLE,
     HIGH,
@@ -24,7 +24,7 @@ from raycascade.sims.occlusion.geometry import (
     X,
     Y,
 )
-from raycascade.sims.occlusion.mirrors import mirrored
+from raycascade.worlds.occlusion.mirrors import mirrored
 
 SUBSTEPS = 4
 _LOWEST_START, _LEAST_START_SLOPE = 0.175, 0.25

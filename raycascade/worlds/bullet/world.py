@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 
 from raycascade.arrays import FloatArray
 from raycascade.errors import RaycascadeError
-from raycascade.sims.bullet.tasks import goal_tasks
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.shapes import circle
 from raycascade.sims.tasks import Task, listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
+from raycascade.worlds.bullet.tasks import goal_tasks
 
 RADIUS, START_RANGE, TOP_SPEED = 0.08, 0.42, 5.0
 DIRECTIONS = np.array([(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0)])
@@ -66,7 +66,7 @@ class Bullet(World):
     def _simulator(self, *, keeps_start: bool) -> Simulator:
         self.require_installed()
 
-        from raycascade.sims.bullet.simulator import BulletSimulator
+        from raycascade.worlds.bullet.simulator import BulletSimulator
 
         return BulletSimulator(self, keeps_start=keeps_start)
 

@@ -7,11 +7,11 @@ from pydantic import AfterValidator
 
 from raycascade.arrays import FloatArray
 from raycascade.sims.contract import Simulator, Tasks
-from raycascade.sims.occlusion import geometry
-from raycascade.sims.occlusion.geometry import ACTIONS, BAND, PADDLE, STATE_SIZE, Band, X, Y
 from raycascade.sims.shapes import circle
 from raycascade.sims.tasks import Task, listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
+from raycascade.worlds.occlusion import geometry
+from raycascade.worlds.occlusion.geometry import ACTIONS, BAND, PADDLE, STATE_SIZE, Band, X, Y
 
 
 def _ordered(band: Band) -> Band:
@@ -40,7 +40,7 @@ class Occlusion(World):
         )
 
     def simulator(self) -> Simulator:
-        from raycascade.sims.occlusion.simulator import OcclusionSimulator
+        from raycascade.worlds.occlusion.simulator import OcclusionSimulator
 
         return OcclusionSimulator(self)
 

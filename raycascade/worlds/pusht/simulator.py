@@ -9,14 +9,14 @@ import numpy as np
 from raycascade.arrays import FloatArray, Images, IntArray, as_compiled
 from raycascade.errors import RaycascadeError
 from raycascade.sims.contract import Position, Simulator, Snapshot, require_action_shape
-from raycascade.sims.pusht import chipmunk, physics
-from raycascade.sims.pusht.approach import approach_moves
-from raycascade.sims.pusht.branching import SavedScene
-from raycascade.sims.pusht.geometry import FRAME_SIZE, centres_of_gravity
-from raycascade.sims.pusht.render import Painter
-from raycascade.sims.pusht.view import crop
-from raycascade.sims.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 from raycascade.sims.scenario import HISTORY, generators
+from raycascade.worlds.pusht import chipmunk, physics
+from raycascade.worlds.pusht.approach import approach_moves
+from raycascade.worlds.pusht.branching import SavedScene
+from raycascade.worlds.pusht.geometry import FRAME_SIZE, centres_of_gravity
+from raycascade.worlds.pusht.render import Painter
+from raycascade.worlds.pusht.view import crop
+from raycascade.worlds.pusht.world import FOLLOWING, REACH, TARGET_RANGE, PushT
 
 WANDER_PX = 60
 # Replaying fewer physics steps is quicker than saving a scene.
