@@ -1,6 +1,6 @@
 # One image for heads and workers, with or without a GPU. Build it from the repository's root:
 #   docker build --file cluster/Dockerfile --tag REGISTRY/raycascade:TAG .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # The cluster launcher copies files with rsync and reaches workers with ssh. Some KubeRay releases
 # probe pods with wget. Debian withdraws superseded versions, so pins would break the build.
@@ -11,12 +11,13 @@ RUN apt-get update \
 
 # No virtual environment: the launcher runs login shells, which reset PATH.
 # ray[default] serves the Jobs API, and boto3 lets the head start EC2 workers.
-# On ARM, pip has to compile pybullet and pymunk. The compiler leaves in the same layer.
+# pip has to compile pygame, pymunk and pybullet. The compiler leaves in the same layer.
 ARG RAY_VERSION=2.61.0
 # hadolint ignore=DL3008
 RUN --mount=type=bind,target=/source,rw \
     apt-get update \
-    && apt-get install --yes --no-install-recommends g++ \
+    && apt-get install --yes --no-install-recommends g++ libfreetype-dev libportmidi-dev \
+        libsdl2-dev libsdl2-image-dev libsdl2-mixer-dev libsdl2-ttf-dev pkg-config \
     && pip install --no-cache-dir "/source[bullet]" "ray[default]==${RAY_VERSION}" "boto3>=1.35,<2" \
     && apt-get purge --yes --auto-remove g++ \
     && rm -rf /var/lib/apt/lists/*
@@ -28,7 +29,7 @@ USER 1000
 ENV HOME=/home/ray
 WORKDIR /home/ray
 RUN mkdir .ray \
-    && python -c "from raycascade.models.encoder_spec import load_weights; load_weights(None)"
+    && python -c "from raycascade.encoders.spec import load_weights; load_weights(None)"
 
 # With statistics off, a head still reports that they are off, unless the URL is not one.
 ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=none

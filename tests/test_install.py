@@ -19,9 +19,12 @@ class Checkout:
         self.folder, self.bin = folder, folder / "bin"
         self.script("tools/install", "")
         shutil.copy(ROOT / "tools/install", folder / "tools/install")
-        shutil.copy(ROOT / "setup.cfg", folder)
+        for name in ("setup.cfg", ".python-version"):
+            shutil.copy(ROOT / name, folder)
+        for program in ("c++", "sdl2-config"):
+            self.script(f"bin/{program}", "")
         self.script("bin/python3", UNSUITABLE)
-        for program in ("bash", "cat", "dirname", "rm", "sed", "seq"):
+        for program in ("bash", "cat", "dirname", "rm"):
             (self.bin / program).symlink_to(shutil.which(program))
         (folder / "pip").mkdir()
         (folder / "pip/__init__.py").touch()
@@ -56,6 +59,13 @@ def test_an_environment_of_the_wrong_python_is_replaced_once(checkout):
         assert (again.returncode, again.stdout, again.stderr) == (0, "", "")
 
 
+def test_missing_build_packages_are_named(checkout):
+    (checkout.bin / "sdl2-config").unlink()
+    done = checkout.install(PYTHON=PYTHON)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "apt-get install g++ libfreetype-dev libportmidi-dev libsdl2-dev" in done.stderr
+
+
 def test_uv_fetches_a_python_if_none_is_there(checkout):
     checkout.script(
         "bin/uv", f'[ "$2" = install ] && : >fetched || [ -e fetched ] && echo {PYTHON}'
@@ -64,12 +74,12 @@ def test_uv_fetches_a_python_if_none_is_there(checkout):
 
 
 @pytest.mark.parametrize("named", [{}, {"PYTHON": PYTHON}])
-@pytest.mark.parametrize(("oldest", "beyond"), [(MINOR + 1, MINOR + 3), (MINOR - 2, MINOR)])
-def test_a_python_out_of_range_is_refused_and_nothing_is_lost(checkout, named, oldest, beyond):
-    (checkout.folder / "setup.cfg").write_text(f"python_requires = >=3.{oldest},<3.{beyond}\n")
+@pytest.mark.parametrize("wanted", [MINOR + 1, MINOR - 1])
+def test_another_python_is_refused_and_nothing_is_lost(checkout, named, wanted):
+    (checkout.folder / ".python-version").write_text(f"3.{wanted}\n")
     (checkout.bin / "python").symlink_to(PYTHON)
     checkout.script(".venv/kept", "")
     done = checkout.install(**named)
     assert (done.returncode, done.stdout) == (1, "")
-    assert f"needs Python 3.{oldest} to 3.{beyond - 1}" in done.stderr
+    assert f"needs Python 3.{wanted}" in done.stderr
     assert (checkout.folder / ".venv/kept").exists()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import ray
 
@@ -18,8 +18,6 @@ from raycascade.engine.request import Request
 from raycascade.engine.session import ray_session
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
-
-Result = TypeVar("Result")
 
 MAX_WORKERS_PER_CORE = 4
 # Every task is a pure function of its arguments, so running one twice is harmless.
@@ -36,7 +34,7 @@ class Node:
     gpus: int
 
 
-def _probe(function: Callable[[], Result]) -> Result:
+def _probe[Result](function: Callable[[], Result]) -> Result:
     with only_reserved_gpus():
         return function()
 
@@ -132,7 +130,9 @@ class Cluster:
         """The fastest encoder precision on the workers, which may differ from this machine."""
         return self._call_on_worker_node(partial(best_precision, self.device), has_gpu=self.on_gpus)
 
-    def _call_on_worker_node(self, function: Callable[[], Result], *, has_gpu: bool) -> Result:
+    def _call_on_worker_node[Result](
+        self, function: Callable[[], Result], *, has_gpu: bool
+    ) -> Result:
         """On a machine that will do the work. A private Ray has only this one."""
         if self._is_private:
             return function()
@@ -172,7 +172,7 @@ class Cluster:
     def can_run(self, cpus: float, gpus: float) -> bool:
         return any(node.cpus >= cpus and node.gpus >= gpus for node in self._alive())
 
-    def probe(self, function: Callable[[], Result], cpus: float, gpus: float) -> Result:
+    def probe[Result](self, function: Callable[[], Result], cpus: float, gpus: float) -> Result:
         """The result of a quick function on a worker, or a message if there is no room for one."""
         shortage = Shortage(cpus, gpus, self.request.patience_s)
         as_task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)

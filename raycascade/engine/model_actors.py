@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from raycascade.arrays import Arrays, FloatArray, concatenate, take
 from raycascade.engine import plans
@@ -19,8 +19,6 @@ from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, ModelWorker, Profile
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
-
-Key = TypeVar("Key", bound=Hashable)
 
 PIECE_S = 0.5
 
@@ -56,7 +54,7 @@ class ModelActors:
         seeds = self._trial["seed"]
         return self._call_once("examine", f"in its check on the seeds {seeds[0]} to {seeds[-1]}")
 
-    def outputs(
+    def outputs[Key: Hashable](
         self,
         shards: Iterable[tuple[Key, World, Arrays]],
         states: int,

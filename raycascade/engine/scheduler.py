@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import ObjectLostError, OutOfDiskError, RayError
@@ -27,8 +27,6 @@ from raycascade.engine.pool import LoadFailed, Pool, PooledActor
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say
 
-Job = TypeVar("Job")
-
 # Calls are pure, so one that raised would raise again. The other failures may be bad luck.
 ATTEMPTS = {"raised": 1, "hung": 2, "died": 1 + RETRIES, "lost": 20}
 # A user's model makes its first call as part of loading.
@@ -36,7 +34,7 @@ _LOADING = "while loading or in its first call"
 
 
 @dataclass(frozen=True)
-class Step(Generic[Job]):
+class Step[Job]:
     name: str
     pool: Pool
     call: Callable[[Any, Job, Any], Any]
@@ -52,7 +50,7 @@ class JobFailed(Exception):
 
 
 @dataclass
-class _JobState(Generic[Job]):
+class _JobState[Job]:
     job: Job
     step: int = 0
     value: Any = None
@@ -64,13 +62,13 @@ class _JobState(Generic[Job]):
 
 
 @dataclass(frozen=True)
-class _RunningCall(Generic[Job]):
+class _RunningCall[Job]:
     state: _JobState[Job]
     actor: PooledActor
     deadline: float
 
 
-class Scheduler(Generic[Job]):
+class Scheduler[Job]:
     def __init__(self, steps: Sequence[Step[Job]], patience_s: float, backlog: int = 0) -> None:
         """`backlog` jobs are taken beyond those that the pools have room for."""
         self._steps = steps

@@ -7,7 +7,6 @@ need neither its disk nor a network.
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TypeVar
 
 from raycascade.arrays import Arrays, Bytes, take
 from raycascade.banks.manifest import frames_per_state
@@ -30,7 +29,6 @@ from raycascade.progress import say, track
 from raycascade.sims.world import World
 from raycascade.storage.files import overlapped
 
-Key = TypeVar("Key", bound=Hashable)
 Plan = Callable[[Sequence[Node]], list[Shape]]
 ShardJob = tuple[BankWriter, int]
 
@@ -151,7 +149,7 @@ def can_score_while_building(cluster: Cluster) -> bool:
     return not cluster.on_gpus or plans.fits_beside_encoders(request.model_gpu, request.encoder_gpu)
 
 
-def score_shards(
+def score_shards[Key: Hashable](
     cluster: Cluster,
     make_scorer: ScorerFactory,
     shards: Iterable[tuple[Key, World, Bytes]],

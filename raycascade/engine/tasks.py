@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -14,11 +14,8 @@ from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.plans import gpu_slots
 
-Key = TypeVar("Key", bound=Hashable)
-Result = TypeVar("Result")
 
-
-def _task(function: Callable[[], Result], device: str) -> Iterator[Result | None]:
+def _task[Result](function: Callable[[], Result], device: str) -> Iterator[Result | None]:
     yield None  # Tells a task that runs from one that waits for a core.
     with only_reserved_gpus():
         prepare_device(device)
@@ -26,7 +23,7 @@ def _task(function: Callable[[], Result], device: str) -> Iterator[Result | None
     yield result
 
 
-def run_tasks(
+def run_tasks[Key: Hashable, Result](
     cluster: Cluster,
     jobs: Iterable[tuple[Key, Callable[..., Result]]],
     gpu_share: float = 0,

@@ -65,7 +65,7 @@ class ActionsOnly:
         self._weight, self._bias = _random_layer(size)
 
         losses = rows["losses"]
-        targets = [(losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)]
+        targets: list[FloatArray] = [(losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)]
         if not world.traits.has_image_states:
             targets.append(world.consequences(rows["state"], rows["outcomes"]))
         self._fits = _cross_fits(self._features(rows), targets, self._folds(rows))

@@ -128,12 +128,13 @@ def _changes(actions: FloatArray) -> dict[str, FloatArray]:
     changes = np.diff(actions, axis=2)
     sizes = np.linalg.norm(changes, axis=3)
     variation = actions.var(axis=2).sum(axis=2)
+    reversals = (changes[:, :, 1:] * changes[:, :, :-1] < 0).sum(axis=(2, 3))
     return {
         "how often they change": (sizes > 0).sum(axis=2).astype(np.float64),
         "how much they change": sizes.mean(axis=2),
         "their largest change": sizes.max(axis=2),
         "their roughness": (sizes**2).mean(axis=2) / (variation + 1e-12),
-        "how often they reverse": (changes[:, :, 1:] * changes[:, :, :-1] < 0).sum(axis=(2, 3)),
+        "how often they reverse": reversals.astype(np.float64),
     }
 
 

@@ -94,7 +94,7 @@ def near_copies(
         theirs = reference.episodes[found.nearest[chosen]]
         thresholds, matches = _matches(ratios[chosen], ours, theirs)
         dim = reference.places.shape[1]
-        chances = np.max([_chance(thresholds, null, dim) for null in null_ratios], axis=0)
+        chances = np.array([_chance(thresholds, null, dim) for null in null_ratios]).max(axis=0)
         limit = _surprising(thresholds, matches, int(selection.sum()), chances)
         if limit is not None:
             is_copy = ratios <= limit

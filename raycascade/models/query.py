@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,6 @@ from raycascade.sims.contract import Snapshot
 from raycascade.sims.frames import Filter, require_known
 from raycascade.sims.world import World
 
-Result = TypeVar("Result")
 SharedWork = dict[Any, Any]
 """What `Start.once` has done so far: each function's result."""
 
@@ -114,7 +113,7 @@ class Start(Moment):
         """For a stochastic model, which is asked about one state at a time."""
         return np.random.default_rng(self.seeds)
 
-    def once(self, work: Callable[["Start"], Result]) -> Result:
+    def once[Result](self, work: Callable[["Start"], Result]) -> Result:
         """`work(starts)`, such as encoding them, done once for all queries about these starts.
 
         It is not shown the candidates, since the next query may have others.

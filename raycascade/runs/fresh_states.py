@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import TypeVar
 
 from raycascade.records import derive_seed
 from raycascade.runs.seal import Seal
 
-S = TypeVar("S", bound=Seal)
 Place = tuple[str, str]
 """The name of an audit, and of one of its sets of fresh states."""
 
 
-def unchanged_seals(drafts: Sequence[S], earlier: Sequence[S]) -> dict[str, S]:
+def unchanged_seals[S: Seal](drafts: Sequence[S], earlier: Sequence[S]) -> dict[str, S]:
     """By audit, the earlier seal that equals its draft. No two of them share states."""
     kept: dict[str, S] = {}
     taken: set[int] = set()
@@ -27,7 +25,7 @@ def unchanged_seals(drafts: Sequence[S], earlier: Sequence[S]) -> dict[str, S]:
     return kept
 
 
-def with_first_seeds(
+def with_first_seeds[S: Seal](
     drafts: Sequence[S], kept: Iterable[S], alike: Sequence[S], origin: str
 ) -> list[S]:
     """The drafts, on the states of the `alike` seals, and on new ones only once those run out.

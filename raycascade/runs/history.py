@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -19,8 +19,6 @@ from raycascade.storage.files import Location, is_vacant, locked
 from raycascade.usercode.reference import trust
 
 RUN_NAME = "run.json"
-
-S = TypeVar("S", bound=Seal)
 
 
 class SealEvent(Record):
@@ -80,7 +78,7 @@ def read_record(folder: Location, hint: str = "") -> RunRecord:
     return record.model_copy(update={"seals": tuple(map(with_build, record.seals))})
 
 
-class Run(Generic[S]):
+class Run[S: Seal]:
     kind: ClassVar[str]
     seal_type: type[S]
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from raycascade.errors import RaycascadeError
 from raycascade.records import Record
@@ -19,9 +19,6 @@ from raycascade.usercode.reference import Reference
 if TYPE_CHECKING:
     from raycascade.engine.cluster import Cluster
 
-AnyStudy = TypeVar("AnyStudy", bound=Record)
-AnyRun = TypeVar("AnyRun", bound=Run[Any])
-AnySeal = TypeVar("AnySeal", bound=Seal)
 
 Stages = Mapping[str, Callable[[], Any]]
 """For each stage, what does it, after any earlier ones that are missing from the run."""
@@ -36,7 +33,7 @@ class Inputs:
     banks: Sequence[Location] = ()
 
 
-class StudyKind(ABC, Generic[AnyStudy, AnyRun, AnySeal]):
+class StudyKind[AnyStudy: Record, AnyRun: Run[Any], AnySeal: Seal](ABC):
     """Its methods import what is slow to import, so that a mistake is answered at once."""
 
     study_type: type[AnyStudy]

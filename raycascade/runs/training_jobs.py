@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from raycascade.arrays import Arrays
 from raycascade.artifacts import Artifact, Store, arrays_to_bytes
@@ -11,8 +10,6 @@ from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
 from raycascade.progress import track
 from raycascade.records import digest
-
-Measured = TypeVar("Measured")
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def train_all(
     return {name: made[name] for name in jobs}
 
 
-def measure_alone(cluster: Cluster, label: str, job: Callable[..., Measured]) -> Measured:
+def measure_alone[Measured](cluster: Cluster, label: str, job: Callable[..., Measured]) -> Measured:
     """A timing as the only task, with a whole GPU if there is one."""
     with track(label, 1, "measurement") as advance:
         ((_, measured),) = run_tasks(cluster, [(label, job)], gpu_share=1)

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from raycascade.records import derive_seed
 
-Result = TypeVar("Result")
 States = dict[str, Any]
 
 _WORD = 2**32
@@ -100,7 +99,7 @@ class GlobalGenerators:
         for name, state in saved.items():
             _GENERATORS[name].set_state(state)
 
-    def isolated(self, work: Callable[[], Result]) -> Result:
+    def isolated[Result](self, work: Callable[[], Result]) -> Result:
         """The result of `work`, which calls `seed` first. The caller's generators stay as they are.
 
         If it drew from a generator that `seed` has passed over so far, it is done again.
@@ -117,7 +116,7 @@ class GlobalGenerators:
             self.used |= changed
 
 
-def call_seeded(function: Callable[[], Result]) -> Result:
+def call_seeded[Result](function: Callable[[], Result]) -> Result:
     """For work that is better not done twice: it starts with every generator seeded."""
     generators = GlobalGenerators(_loaded())
 

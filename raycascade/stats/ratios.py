@@ -5,7 +5,6 @@ A mean of each cluster's own ratio would give a cluster with one event the weigh
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from raycascade.stats.bootstrap import FanOut, Interval, Resampler, in_threads
 from raycascade.stats.intervals import ADAPTIVE, Method, Statistic
 from raycascade.stats.samples import Design, Sample
 from raycascade.stats.scales import NO_RARE_EVENTS, Scale
-
-Key = TypeVar("Key", bound=Hashable)
 
 MOST_UNDEFINED = 0.01
 
@@ -58,7 +55,7 @@ class Resampled:
         return statistic.interval(level, family, method) if statistic else None
 
 
-def resampled_sums(
+def resampled_sums[Key: Hashable](
     columns: Mapping[Key, FloatArray | IntArray],
     draws: int,
     seed: int,

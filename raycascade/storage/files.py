@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -20,8 +19,6 @@ from raycascade.storage.lease import is_marker, leased
 from raycascade.storage.remote import RemotePath
 
 Location = Path | RemotePath
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LOCK_NAME = ".lock"
 PARTIAL_SUFFIX = ".partial"
@@ -169,7 +166,7 @@ def _file_locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def overlapped(
+def overlapped[Item, Result](
     transfer: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
     """map(transfer, items) with a few under way at once, to hide a disk's or a store's delay."""

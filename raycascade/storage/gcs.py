@@ -5,12 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import PurePosixPath
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from raycascade.storage import object_store
 from raycascade.storage.object_store import ObjectStore, Unanswered
-
-Result = TypeVar("Result")
 
 # Left alone, the client repeats a failed request for 15 minutes.
 RETRY_LIMIT_S = 2
@@ -47,7 +45,7 @@ class GoogleStore(ObjectStore):
         """delete_dir would fail unless an object marks the folder, and we write none."""
         self._attempt(lambda: self.filesystem.delete_dir_contents(str(key), missing_dir_ok=True))
 
-    def _attempt(self, request: Callable[[], Result]) -> Result:
+    def _attempt[Result](self, request: Callable[[], Result]) -> Result:
         """pyarrow cannot shorten the client's wait for a silent server, so a thread does the wait.
 
         A large transfer is slow too. It may go on for as long as small requests are answered.
@@ -63,7 +61,7 @@ class GoogleStore(ObjectStore):
                 probe = self._send(lambda: self.filesystem.get_file_info(self._probe_key))
         return outcome.result()
 
-    def _send(self, request: Callable[[], Result]) -> Future[Result]:
+    def _send[Result](self, request: Callable[[], Result]) -> Future[Result]:
         from pyarrow import ArrowException
 
         outcome: Future[Result] = Future()

@@ -6,11 +6,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from raycascade.errors import RESUMABLE, RaycascadeError
-
-Result = TypeVar("Result")
 
 OUTAGE_S = 60.0
 _REFUSED = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|PERMISSION_DENIED")
@@ -32,7 +30,7 @@ class ObjectStore:
         self._has_answered = False
         self._failing_since: float | None = None
 
-    def call(self, request: Callable[[], Result], place: object) -> Result:
+    def call[Result](self, request: Callable[[], Result], place: object) -> Result:
         while True:
             try:
                 result = request()
@@ -85,7 +83,7 @@ class ObjectStore:
     def delete_folder(self, key: PurePosixPath) -> None:
         self.filesystem.delete_dir(str(key))
 
-    def _attempt(self, request: Callable[[], Result]) -> Result:
+    def _attempt[Result](self, request: Callable[[], Result]) -> Result:
         return request()
 
     def _upload(self, key: PurePosixPath, data: bytes | memoryview) -> None:

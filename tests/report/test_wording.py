@@ -8,7 +8,7 @@ from raycascade.runs.summary import print_audit
 from raycascade.studies.cascade.report import verdict
 from raycascade.studies.catalogue import kind_named
 from raycascade.studies.occlusion.report import page as occlusion_page
-from raycascade.studies.occlusion.report.tables import memory_table
+from raycascade.studies.occlusion.report.tables import SetResults, memory_table
 from tests.support import read
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

@@ -62,14 +62,15 @@ def _pooled(model, images):
     return tokens.view(-1, 4, 4, 4, 4, 384).mean((2, 4)).cpu()
 
 
+class Samples:
+    def __getitem__(self, seed):
+        return pusht_sample(seed)
+
+
 def gpu_script_rate(first_seed: int, states: int, processes: int) -> float:
     """A DataLoader's processes simulate and draw, and one GPU resizes and encodes in bfloat16."""
     import torch
     from torchvision.transforms.v2 import functional
-
-    class Samples(torch.utils.data.Dataset):
-        def __getitem__(self, seed):
-            return pusht_sample(seed)
 
     seeds = range(first_seed, first_seed + states + processes * GPU_BATCH)
     loader = torch.utils.data.DataLoader(

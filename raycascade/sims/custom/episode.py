@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from raycascade.sims.custom import endings, graphics
 from raycascade.sims.custom.contract import REQUIRED_METHODS
 from raycascade.sims.global_generators import GlobalGenerators, States, call_seeded
 from raycascade.usercode.reference import Reference, user_errors
-
-Result = TypeVar("Result")
 
 
 def _make_environment(reference: Reference) -> Any:
@@ -66,7 +64,7 @@ class Episode:
     def renderers(self) -> list[Any]:
         return graphics.gymnasium_renderers(self._parts())
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run[Result](self, work: Callable[[], Result]) -> Result:
         """With global generators and a graphics context of its own."""
         for renderer in self.renderers:
             graphics.free_in_own_context(renderer)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 from raycascade.arrays import Arrays
 from raycascade.artifacts import Store
@@ -24,8 +23,7 @@ from raycascade.studies.cascade.serving.cascade import ServedCascade
 
 SERVED = "served"
 
-Served = TypeVar("Served", bound=ServedCascade)
-CascadeFactory = Callable[[FrameEncoder | None, str], Served]
+type CascadeFactory[Served] = Callable[[FrameEncoder | None, str], Served]
 """Builds a cascade from an encoder and a device, in any process."""
 SealedEncoder = tuple[EncoderSpec, bytes]
 
@@ -57,7 +55,7 @@ def lazy_encoder(find: Callable[[], SealedEncoder | None], device: str) -> Frame
     return lambda views: encoder()(views)
 
 
-def cascade_factory(
+def cascade_factory[Served: ServedCascade](
     kind: type[Served], artifacts: CascadeArtifacts, world: World, pair: int, price: float
 ) -> CascadeFactory[Served]:
     protocol = artifacts.protocol
@@ -84,7 +82,7 @@ def cascade_factory(
     return build
 
 
-def open_cascade(
+def open_cascade[Served: ServedCascade](
     kind: type[Served],
     store: Store,
     seal: CascadeSeal,
