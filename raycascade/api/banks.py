@@ -61,7 +61,9 @@ class Bank(bank.Bank):
 
         if states < 1:
             raise RaycascadeError(f"A query needs a state or more, not {states}.")
-        return Query(Observations(self.manifest.world, self.head(states)))
+        observations = Observations(self.manifest.world, self.head(states))
+        observations.features_from = self.manifest.encoder
+        return Query(observations)
 
     def to_numpy(self, columns: Sequence[str] | None = None) -> Arrays:
         """The stored columns and `consequences`, or those that are named."""

@@ -62,10 +62,10 @@ def _copy_stream() -> torch.cuda.Stream:
 
 def _to_host(results: Tensor) -> FloatArray:
     if not results.is_cuda:
-        return results.numpy()
+        return results.cpu().numpy()
     pinned = results.to("cpu", non_blocking=True)
     arrived = torch.cuda.Event(blocking=True)  # Any other wait would keep a core spinning.
-    arrived.record()
+    arrived.record(torch.cuda.current_stream(results.device))
     arrived.synchronize()
     return pinned.numpy().copy()
 

@@ -14,7 +14,7 @@ from torchvision.transforms.v2.functional import resize
 
 from raycascade.arrays import FloatArray, Images
 from raycascade.devices.batches import GPU_BATCH, CudaGraph, run_in_fixed_batches
-from raycascade.devices.hardware import hardware_name, prepare_device
+from raycascade.devices.hardware import hardware_name, use_exact_arithmetic
 from raycascade.encoders.spec import DEVICE_KEY, DINOV2, HARDWARE_KEY, EncoderSpec
 from raycascade.errors import RaycascadeError
 from raycascade.software import software
@@ -47,7 +47,7 @@ class Encoder:
     """Several threads may call it at once."""
 
     def __init__(self, spec: EncoderSpec, weights: bytes, device: str = "cpu") -> None:
-        prepare_device(device)
+        use_exact_arithmetic(device)
         self._spec, self._device, self._dtype = spec, device, getattr(torch, spec.precision)
         self._model = _load(spec, weights).to(device, self._dtype).eval()
         self._mean, self._deviation = (

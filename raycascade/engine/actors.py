@@ -53,6 +53,7 @@ class EncoderActor(_Actor):
     def load(self) -> None:
         from raycascade.encoders.encoder import Encoder  # Other actors need no torch.
 
+        prepare_device(self._device)
         self._encoder = Encoder(self._spec, self._weights.get(), self._device)
         self._software = self._encoder.software
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import ray
 
 from raycascade.cores import usable_cores
-from raycascade.devices.hardware import Precision, best_precision
+from raycascade.devices.hardware import Precision, best_precision, prepare_device
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
 from raycascade.engine.request import Request
@@ -124,6 +124,11 @@ class Cluster:
     @property
     def device(self) -> str:
         return GPU_DEVICE if self.on_gpus else "cpu"
+
+    def require_usable_gpu(self) -> None:
+        """Every GPU worker checks this too. Asking beforehand costs an import of torch."""
+        if self.on_gpus:
+            self.probe(partial(prepare_device, self.device), cpus=0, gpus=_PROBE_GPU)
 
     @cached_property
     def precision(self) -> Precision:

@@ -3,7 +3,9 @@
 from typing import Protocol
 
 from raycascade.arrays import FloatArray
+from raycascade.errors import RaycascadeError
 from raycascade.models.observations import Observations
+from raycascade.sims.contract import Tasks
 
 
 class Policy(Protocol):
@@ -18,3 +20,8 @@ class Policy(Protocol):
         Only episodes that are still under way are observed. `rows["episode"]` has their places in
         the batch, and `rows["seed"]` their seeds.
         """
+
+
+def require_one(task: Tasks) -> None:
+    if len(task) != 1:
+        raise RaycascadeError(f"An episode has one task, not {len(task)}. Choose with only().")

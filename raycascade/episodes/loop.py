@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray, IntArray, take
-from raycascade.episodes.contract import Policy
+from raycascade.episodes.contract import Policy, require_one
 from raycascade.errors import RaycascadeError
 from raycascade.models.observations import FrameEncoder, Observations
 from raycascade.sims.contract import Snapshot, Tasks
+from raycascade.sims.scenario import require_playable
 from raycascade.sims.world import World, simulator_of
+from raycascade.usercode.reference import user_errors
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def run_episodes(
     `rows` are a bank's, or have each episode's `seed` and any `goal`. An `encoder` lets a policy
     read features.
     """
+    if task is not None:
+        require_one(task)
     simulator, count = simulator_of(world), len(start.states)
     states = np.empty((count, decisions + 1, start.states.shape[1]))
     actions = np.zeros((count, decisions, 0, world.traits.action_size))
@@ -55,9 +59,10 @@ def run_episodes(
             now, playing = now.part(~stops), playing[~stops]
         if not len(playing):
             break
-        chosen = policy.act(first.later(now, playing))
-        if decision == 0:
+        chosen = np.asarray(policy.act(first.later(now, playing)), np.float64)
+        if decision == 0 and chosen.ndim == 3:
             actions = np.zeros((count, decisions, *chosen.shape[1:]))
+        _require_actions(world, chosen, (len(playing), actions.shape[2]))
         now = simulator.advance(now, chosen)
         actions[playing, decision] = chosen
         states[playing, decision + 1] = now.states
@@ -74,6 +79,17 @@ def _succeeded(
     if task is None:
         return np.zeros(len(states), bool)
     return task.at(take(rows, episodes)).succeeded(states)[:, 0].copy()
+
+
+def _require_actions(world: World, actions: FloatArray, rows_and_length: tuple[int, int]) -> None:
+    shape = (*rows_and_length, world.traits.action_size)
+    with user_errors("The policy"):
+        if actions.shape != shape or not actions.size:
+            raise RaycascadeError(
+                f"expected (episodes, length, action_dim), with {shape[0]} episodes, one length "
+                f"throughout and {shape[2]} numbers, but got {actions.shape}."
+            )
+        require_playable(world, actions)
 
 
 def _require_replayable(world: World, start: Snapshot, played: Played) -> None:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from raycascade.arrays import FloatArray, IntArray
-from raycascade.models.contract import Model, ask
+from raycascade.episodes.contract import require_one
+from raycascade.models.answers import checked_losses
+from raycascade.models.contract import Model
 from raycascade.models.observations import Observations
 from raycascade.models.query import Start
 from raycascade.planning.contract import Solver
@@ -30,6 +32,7 @@ class Planner:
     """
 
     def __init__(self, model: Model, task: Tasks, solver: Solver = shooting) -> None:
+        require_one(task)
         self._model, self._task, self._solver = model, task, solver
         self.decisions: list[Choice] = []
 
@@ -54,7 +57,7 @@ class Planner:
         def cost(candidates: FloatArray) -> FloatArray:
             query = start.with_candidates(candidates)
             started = perf_counter()
-            losses = ask(self._model, query, task).losses
+            losses = checked_losses(self._model, query, task)
             times.append(perf_counter() - started)
             return losses[:, 0]
 

@@ -10,7 +10,7 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import Manifest
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.outputs import ModelOutputs, StoredModel
-from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
+from raycascade.models.answers import CONSEQUENCES, COSTS, TRUE_FUTURES, output_shape
 from raycascade.models.spec import model_fields
 from raycascade.records import arrays_digest, digest, printable
 from raycascade.sims.contract import Tasks

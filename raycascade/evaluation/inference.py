@@ -10,7 +10,7 @@ import numpy as np
 from raycascade.arrays import FloatArray
 from raycascade.evaluation.measures import PerState, Row
 from raycascade.evaluation.outputs import ModelOutputs
-from raycascade.models.loaded import TRUE_FUTURES
+from raycascade.models.answers import TRUE_FUTURES
 from raycascade.progress import tracked
 from raycascade.stats.bootstrap import Interval, Resampler, in_threads
 from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, Statistic

@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, BoolArray, FloatArray, concatenate
 from raycascade.evaluation.baselines import Baselines, outcome_losses
 from raycascade.evaluation.episodes import Episodes
 from raycascade.evaluation.outputs import ModelOutputs
-from raycascade.models.loaded import CONSEQUENCES, COSTS, TRUE_FUTURES
+from raycascade.models.answers import CONSEQUENCES, COSTS, TRUE_FUTURES
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
 from raycascade.stats.regret import regret

@@ -1,7 +1,7 @@
 """A model whose outputs on a whole bank are at hand, whether it ran here or elsewhere."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from raycascade.banks.bank import Bank
 from raycascade.models.spec import Label
 from raycascade.records import Record
 from raycascade.sims.contract import Tasks
+from raycascade.sims.world import World
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class ModelOutputs:
     """For a shard: `consequences` or `costs`, and perhaps `true_futures`."""
     facts: dict[str, Any]
     """What the report says of it, besides its decisions."""
+
+
+def is_privileged(world: World, inputs: Collection[str]) -> bool:
+    """Whether a model that reads these knows more than it could observe."""
+    return "state" in inputs and world.traits.hidden_state
 
 
 class StoredModel(Record):

@@ -9,7 +9,7 @@ from raycascade.banks.shards import from_parquet
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.model_actors import ModelActors
 from raycascade.errors import RaycascadeError
-from raycascade.evaluation.outputs import ModelOutputs
+from raycascade.evaluation.outputs import ModelOutputs, is_privileged
 from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, Profile
 from raycascade.progress import track
@@ -77,7 +77,7 @@ def run_model(
         "source": spec.reference.target,
         "arguments": arguments,
         "inputs": list(profile.inputs),
-        "privileged": "state" in profile.inputs and world.traits.hidden_state,
+        "privileged": is_privileged(world, profile.inputs),
         "stochastic": profile.stochastic,
         **profile.hashes,
     }

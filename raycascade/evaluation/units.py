@@ -9,7 +9,7 @@ from raycascade.arrays import FloatArray
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.evaluation.outputs import ModelOutputs
-from raycascade.models.loaded import CONSEQUENCES
+from raycascade.models.answers import CONSEQUENCES
 from raycascade.stats.units import require_right_unit, states_to_compare
 
 

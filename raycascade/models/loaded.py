@@ -12,19 +12,26 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, concatenate
 from raycascade.errors import RaycascadeError
+from raycascade.models.answers import (
+    CONSEQUENCES,
+    COSTS,
+    TRUE_FUTURES,
+    as_numbers,
+    require_finite,
+    require_needs,
+    require_shape,
+)
 from raycascade.models.building import build, seed_globals, seeded_call
-from raycascade.models.contract import Model, Needs
+from raycascade.models.contract import Model
 from raycascade.models.observations import Observations, Reading, When
 from raycascade.models.query import Moment, Query, SharedWork, observations_of, shared_work
 from raycascade.models.spec import ModelSpec
 from raycascade.records import derive_seed, digest
 from raycascade.sims.contract import Tasks
 from raycascade.sims.global_generators import call_seeded
-from raycascade.sims.world import World
 from raycascade.usercode import inspection
 from raycascade.usercode.reference import user_errors
 
-CONSEQUENCES, COSTS, TRUE_FUTURES = "consequences", "costs", "true_futures"
 ROLLOUTS_PER_BATCH, LARGEST_BATCH = 512, 64
 TIMING_S, FEWEST_TIMED = 2.0, 3
 _COMPILER = "torch._dynamo"
@@ -114,7 +121,7 @@ class LoadedModel:
         Each batch's part of the `shared` work is kept there, for later queries about these starts.
         """
         with user_errors(self.name):
-            getattr(self._model, "needs", Needs()).require(observations)
+            require_needs(self._model, observations)
         kinds = [self.kind, TRUE_FUTURES] if futures and self.has_true_futures else [self.kind]
         parts = []
         for rows in _batches(observations, tasks, size or self.batch_size(observations, tasks)):
@@ -158,15 +165,13 @@ class LoadedModel:
         try:
             with user_errors(f"{self.name}, on {where},"):
                 values, _ = self._call(kind, observations, tasks.at(observations.rows), shared)
-                _require_shape(kind, observations, tasks, values)
+                require_shape(kind, observations, tasks, values)
         except RaycascadeError:
             if len(observations) > 1:
                 for row in range(len(observations)):
                     self._checked_call(kind, observations.part(slice(row, row + 1)), tasks, {})
             raise
-        finite = np.isfinite(values).all(axis=(1, 2))
-        if not finite.all():
-            raise RaycascadeError(f"{self.name} gave NaN or infinity on seed {seeds[~finite][0]}.")
+        require_finite(self.name, observations, values)
         return values
 
     def _call(
@@ -188,14 +193,10 @@ class LoadedModel:
                 end = When("future", observations.rows["actions"].shape[2])
                 futures = Moment(observations, end, set())
                 result = self._model.score_true_futures(query, futures, tasks)
-            if hasattr(result, "detach"):  # The copy waits for the device.
-                result = result.detach().cpu().double().numpy()
-            values = np.array(result)
+            values = as_numbers(result)
             seconds = perf_counter() - started
-        if values.dtype.kind not in "biuf":
-            raise RaycascadeError(f"expected an array of numbers, got {type(result).__name__}.")
         self._readings |= {each for each in observations.seen if each.when.kind != "future"}
-        return values.astype(np.float64), seconds
+        return values, seconds
 
 
 def _unambiguous(size: int, observations: Observations, tasks: Tasks) -> int:
@@ -211,18 +212,3 @@ def _batches(observations: Observations, tasks: Tasks, size: int) -> Iterator[sl
         stop = start + _unambiguous(min(size, len(observations) - start), observations, tasks)
         yield slice(start, stop)
         start = stop
-
-
-def _require_shape(kind: str, observations: Observations, tasks: Tasks, values: FloatArray) -> None:
-    states, candidates = observations.rows["actions"].shape[:2]
-    axes, shape = output_shape(kind, observations.world, tasks, states, candidates)
-    if values.shape != shape:
-        raise RaycascadeError(f"expected the shape {axes} = {shape}, got {values.shape}.")
-
-
-def output_shape(
-    kind: str, world: World, tasks: Tasks, states: int, candidates: int
-) -> tuple[str, tuple[int, ...]]:
-    if kind == CONSEQUENCES:
-        return "(states, candidates, dim)", (states, candidates, world.traits.consequence_size)
-    return "(states, tasks, candidates)", (states, len(tasks), candidates)

@@ -16,6 +16,7 @@ from raycascade.models.unchanged import (
     require_same_outcomes,
     require_same_states,
 )
+from raycascade.records import Record
 from raycascade.sims.contract import Snapshot
 from raycascade.sims.frames import Filter, resized
 from raycascade.sims.scenario import restore
@@ -64,6 +65,8 @@ class Observations:
         if "outcomes" in rows and world.simulator_code:
             self.rows[CHECKSUMS] = checksums(rows["outcomes"])
         self.seen: dict[Reading, NDArray[Any]] = {}
+        self.features_from: Record | None = None
+        """The spec of the encoder behind the rows' features, if it is known."""
         self._confirmed: set[str] = set()
         self._original: Observations | None = None
         self._beginning: Observations | None = None
@@ -108,8 +111,8 @@ class Observations:
 
     def encoded_by(self, encoder: FrameEncoder | None) -> Self:
         """The same, with an encoder for any features that the rows lack."""
-        other = self.with_candidates(self.rows["actions"])
-        other._encoder = encoder
+        other = self._with(dict(self.rows))
+        other._original, other._encoder = self._source, encoder
         return other
 
     def view(self, reading: Reading) -> NDArray[Any]:

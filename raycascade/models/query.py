@@ -161,6 +161,7 @@ class Query(Start):
     @property
     def action_inputs(self) -> FloatArray:
         """(states, candidates, n) in float32: each candidate as its world describes it."""
+        self._reads.add("action_inputs")  # It may be measured from the agent's position.
         observations, rows = self._observations, self._observations.rows
         if "action_inputs" in rows:
             return rows["action_inputs"].copy()

@@ -7,7 +7,8 @@ import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
-from raycascade.models.loaded import COSTS, LoadedModel
+from raycascade.models.answers import COSTS
+from raycascade.models.loaded import LoadedModel
 from raycascade.models.observations import Observations
 from raycascade.models.spec import ModelSpec
 from raycascade.sims.contract import Tasks

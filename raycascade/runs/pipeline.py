@@ -52,6 +52,7 @@ def keep_device(run: Run[Any], cluster: Cluster) -> None:
 
     def check() -> None:
         cluster.require_device([run.record.device] if run.record.device else [], run.folder)
+        cluster.require_usable_gpu()  # Before the run records anything that follows from it.
         run.update(device=cluster.device)
 
     cluster.on_connect = check

@@ -8,8 +8,6 @@ from raycascade.errors import RaycascadeError
 
 if TYPE_CHECKING:
     from raycascade.runs.kind import Kind
-
-    pass
     from raycascade.storage.files import Location
 
 KINDS = ("cascade", "occlusion")

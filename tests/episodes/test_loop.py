@@ -1,9 +1,11 @@
 """The closed loop, with planners and with policies of their own."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from raycascade import RaycascadeError
+from raycascade import Needs, RaycascadeError
 from raycascade.episodes.loop import run_episodes
 from raycascade.episodes.planner import Planner
 from raycascade.episodes.references import Oracle, RandomPick
@@ -97,6 +99,30 @@ def test_pusht_plays_each_step_of_its_history_about_once(monkeypatch):
 def test_a_simulator_that_branches_wrongly_is_caught():
     with pytest.raises(RaycascadeError, match="does not branch exactly"):
         play(ForgetsVelocity, [0], oracle, 3)
+
+
+@pytest.mark.parametrize(
+    ("costs", "needs", "message"),
+    [
+        (np.full((1, 1, 16), np.nan), None, "NaN or infinity"),
+        (np.zeros((1, 16, 1)), None, r"\(states, tasks, candidates\) = \(1, 1, 16\)"),
+        (np.zeros((1, 1, 16)), Needs(convention="relative"), "native, not relative"),
+    ],
+)
+def test_a_broken_model_gets_no_success_rate(costs, needs, message):
+    model = SimpleNamespace(score=lambda *_: costs, needs=needs)
+    with pytest.raises(RaycascadeError, match=message):
+        play(Puck, [0], lambda task: Planner(model, task), 2)
+
+
+@pytest.mark.parametrize(
+    ("actions", "message"),
+    [(np.full((1, 3, 2), np.nan), "not among this world's"), (np.zeros((1, 2)), r"got \(1, 2\)")],
+)
+def test_a_broken_policy_gets_none_either(actions, message):
+    policy = SimpleNamespace(reset=lambda _: None, act=lambda _: actions)
+    with pytest.raises(RaycascadeError, match=message):
+        play(Puck, [0], lambda _: policy, 2)
 
 
 def test_a_policy_sees_each_episode_s_own_goal():

@@ -51,6 +51,14 @@ def test_an_earlier_snapshot_still_branches_as_it_did(world):
         assert simulator.rollout(snapshot, actions).tobytes() == outcomes.tobytes()
 
 
+def test_frames_do_not_depend_on_calls_between_them(world):
+    (simulator, earlier, actions), (_, later, _) = list(walk(world, 1, 9))[-2:]
+    expected = [frame.copy() for frame in simulator.frames(earlier, actions)]
+    for frame, wanted in zip(simulator.frames(earlier, actions), expected, strict=True):
+        assert np.array_equal(frame, wanted)
+        simulator.rollout(later, actions)
+
+
 def test_a_query_from_a_snapshot_shows_its_present_and_its_past(world):
     (simulator, before, _), (_, now, actions) = list(walk(world, 3, 3))[1:]
     query, steps = Query.of(world, now, actions), actions.shape[2]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from raycascade.arrays import Arrays, FloatArray, without_prefix
+from raycascade.devices.hardware import use_exact_arithmetic
 from raycascade.errors import RaycascadeError
 from raycascade.models.contract import Model
 from raycascade.models.loaded import LoadedModel
@@ -67,6 +68,7 @@ class RecordedModel:
         # The hash of its imports would depend on what else this process has imported.
         if self.spec.reference.is_edited:
             raise not_recorded(self.name, "code")
+        use_exact_arithmetic(device)
         model, trial = LoadedModel(self.spec, device), Observations(self.world, self.trial)
         model.warm_up(trial.part(slice(1)), self.tasks)
         if model.weights_sha256 != self.facts["weights_sha256"]:

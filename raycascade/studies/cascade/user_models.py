@@ -12,7 +12,7 @@ from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.model_actors import ModelActors
 from raycascade.errors import RaycascadeError
-from raycascade.models.loaded import COSTS
+from raycascade.models.answers import COSTS
 from raycascade.models.trial import disagreement
 from raycascade.progress import track
 from raycascade.storage.files import Location

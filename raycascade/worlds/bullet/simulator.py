@@ -53,8 +53,11 @@ class BulletSimulator(Simulator):
     def _after_each(self, starts: Snapshot, actions: FloatArray) -> Iterator[Scene]:
         require_action_shape(starts, actions, 2)
         for row, sequences in enumerate(actions.tolist()):
-            saved = self._saved_at(Position(starts.checkpoints[row], starts.history_of(row, 2)))
+            position = Position(starts.checkpoints[row], starts.history_of(row, 2))
+            saved, kept = self._saved_at(position), self._kept
             for velocities in sequences:
+                if self._kept is not kept:  # A call between two frames has saved another start.
+                    saved, kept = self._saved_at(position), self._kept
                 self._scene.restore(saved)
                 self._scene.push(velocities, self.world.horizon)
                 yield self._scene

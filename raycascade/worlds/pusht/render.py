@@ -69,6 +69,8 @@ class Painter:
         self._is_wall = (self._canvas[..., :3] == WALL_COLOUR).all(axis=-1)
         self._background_frame = self._canvas[..., :3].copy()
         self._frame = self._background_frame.copy()
+        self._read_only_frame = self._frame.view()
+        self._read_only_frame.flags.writeable = False
         self._drawn: list[pygame.Rect] = []
 
     def paint(self, state: Sequence[float], contacts: Iterable[tuple[Point, Point]]) -> Images:
@@ -90,7 +92,7 @@ class Painter:
             self._drawn.append(_area_around(ends, 2))
         for area in self._drawn:
             copy_area(self._canvas, self._frame, *area)
-        return self._frame
+        return self._read_only_frame
 
     def _draw_block(self, pose: Sequence[float]) -> pygame.Rect:
         bar, stem = (list(map(_pixel, outline)) for outline in block_outlines(*pose))

@@ -26,6 +26,11 @@ KEPT_EPISODES = 256
 _compiled_layout = partial(as_compiled, dtype=np.float64)
 
 
+def _position(starts: Snapshot, row: int) -> Position:
+    checkpoint, history = starts.checkpoints[row], starts.history_of(row, 2)
+    return Position(_compiled_layout(checkpoint), _compiled_layout(history))
+
+
 class PushTSimulator(Simulator):
     libraries = ("pymunk", "pygame")
 
@@ -72,8 +77,10 @@ class PushTSimulator(Simulator):
     def frames(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
         for row, sequences in enumerate(_compiled_layout(actions)):
             if self._is_worth_saving(starts, len(sequences)):
-                saved = self._saved_scene(starts, row)
-                yield from (self._painted(saved.after(sequence)) for sequence in sequences)
+                saved, position = self._saved_scene(starts, row), _position(starts, row)
+                for sequence in sequences:
+                    saved.move_to(position)  # A call between two frames may have moved it.
+                    yield self._painted(saved.after(sequence))
             else:
                 history = starts.history_of(row, 2)
                 for sequence in sequences:
@@ -124,8 +131,7 @@ class PushTSimulator(Simulator):
         return steps * candidates >= STEPS_WORTH_SAVING
 
     def _saved_scene(self, starts: Snapshot, row: int) -> SavedScene:
-        checkpoint, history = starts.checkpoints[row], starts.history_of(row, 2)
-        position = Position(_compiled_layout(checkpoint), _compiled_layout(history))
+        position = _position(starts, row)
         episode = position.checkpoint.tobytes()
         if scene := self._kept.pop(episode, None):
             scene.move_to(position)

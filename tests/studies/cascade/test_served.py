@@ -10,6 +10,7 @@ import pytest
 
 import raycascade
 from raycascade import Cascade, RaycascadeError
+from raycascade.models.query import observations_of
 from raycascade.sims.world import regime_of
 from raycascade.studies.cascade.routing.ledger import predicted_losses
 from raycascade.studies.cascade.routing.policies import best_threshold
@@ -169,6 +170,7 @@ def test_new_tasks_need_the_general_router_or_a_fixed_model(better, finished):
         ),
         ({"latents": None, "frame": np.zeros((96, 96, 3), np.uint8)}, "512 pixels a side"),
         ({"latents": None, "frame": np.zeros((512, 512, 3))}, "in uint8"),
+        ({"latents": np.zeros((3, 8)), "state": np.ones(5)}, "one row for each query"),
         ({"center": (1, 2)}, "takes no 'center'"),
     ],
 )
@@ -203,8 +205,22 @@ def test_a_packaged_predictor_is_a_model_like_the_user_s(finished):
     full = Cascade.load(finished.folder).models["full"]
     specs = {"object": full, "run": f"{finished.folder},policy=full"}
     models = raycascade.evaluate(bank, specs, draws=200)["models"]
-    assert models["object"]["inputs"] == ["features"]
+    assert models["object"]["inputs"] == ["action_inputs", "features"]
     assert models["object"]["regret"] == models["run"]["regret"]
+
+
+def test_a_query_must_be_of_the_sealed_world_encoder_and_tasks():
+    bank, _ = audited(run := FIXTURES / "format-1-bullet" / "run")
+    regime, query = regime_of(bank.manifest.world), bank.query(2)
+    with pytest.raises(RaycascadeError, match="another world or regime"):
+        Cascade.load(run, regime=regime | {"horizon": 7}).decide(0, query=query)
+    cascade = Cascade.load(run, regime=regime)
+    with pytest.raises(RaycascadeError, match="knows only its sealed tasks"):
+        cascade.score(query, bank.tasks([{"name": "new", "target": [0, 0]}]))
+    assert cascade.score(query, bank.tasks().only(1)).shape == (2, 1, 5)
+    observations_of(query).features_from = bank.manifest.encoder.model_copy(update={"name": "x"})
+    with pytest.raises(RaycascadeError, match="another encoder"):
+        cascade.decide(0, query=query)
 
 
 def test_a_threshold_keeps_to_its_limit():

@@ -133,6 +133,7 @@ def test_it_is_evaluated_as_a_model(home):
     models = raycascade.evaluate(bank, specs, tasks=home / "study.toml", draws=200)["models"]
     for name, model in models.items():
         assert model["regret"] == pytest.approx(policies[name]["regret"])
+        assert model["inputs"] == ["state"]
 
 
 def test_serving_needs_trust_and_the_sealed_weights(home, tmp_path, monkeypatch):

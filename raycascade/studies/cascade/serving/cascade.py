@@ -24,6 +24,8 @@ from raycascade.studies.cascade.serving.requests import GivenObservations, Query
 TaskChoice = int | str | Mapping[str, Any]
 """A sealed task's number or name, or a new task's `target` and `weights`."""
 
+_ONLY_SEALED_TASKS = "This router knows only its sealed tasks. Use medium or full."
+
 
 class Decision(NamedTuple):
     """For a batch, each has one row per query."""
@@ -98,6 +100,8 @@ class ServedCascade:
         return Decision(picks, candidates[np.arange(len(picks)), picks], escalated)
 
     def score(self, query: Query, tasks: Tasks) -> FloatArray:
+        if self.policy not in MODELS and tasks is not self.tasks:
+            self._require_sealed(tasks)
         picks, _ = self.choose(self.policy, self._own(query), tasks)
         return preferring(picks, self.world.candidate_count)
 
@@ -129,6 +133,12 @@ class ServedCascade:
     def require_policy(self, policy: str) -> None:
         if policy not in self.policies:
             raise RaycascadeError(f"The policies are {', '.join(self.policies)}; not {policy!r}.")
+
+    def _require_sealed(self, tasks: Tasks) -> None:
+        for index, name in enumerate(tasks.names):
+            sealed = self._sealed.get(name)
+            if sealed is None or sealed.identity != tasks.only(index).identity:
+                raise RaycascadeError(_ONLY_SEALED_TASKS)
 
     def _own(self, query: Query) -> Query:
         """A caller's query, if it is of the sealed kind, with the sealed encoder behind it."""
@@ -169,5 +179,5 @@ class ServedCascade:
         new = tasks_for(self.world, make_tasks([{"name": "new", **choice}], "The task"))
         is_described_alike = new.parameters.shape[2] == self.tasks.parameters.shape[2]
         if policy not in MODELS and not (self._routers.general and is_described_alike):
-            raise RaycascadeError("This router knows only its sealed tasks. Use medium or full.")
+            raise RaycascadeError(_ONLY_SEALED_TASKS)
         return new

@@ -7,8 +7,8 @@ from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import from_parquet
 from raycascade.errors import RaycascadeError
-from raycascade.evaluation.outputs import ModelOutputs, StoredModel
-from raycascade.models.loaded import COSTS
+from raycascade.evaluation.outputs import ModelOutputs, StoredModel, is_privileged
+from raycascade.models.answers import COSTS
 from raycascade.models.observations import Observations
 from raycascade.models.query import Query
 from raycascade.models.spec import model_fields
@@ -19,6 +19,9 @@ from raycascade.seeds import counted, overlap
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import in_regime, regime_of
 from raycascade.storage.files import locate
+from raycascade.studies.cascade.artifacts import CascadeArtifacts
+from raycascade.studies.cascade.recorded import RecordedModel
+from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.cascade.seal import CascadeSeal
 from raycascade.studies.cascade.serving.cascade import ServedCascade
@@ -63,7 +66,17 @@ class SealedPolicy(StoredModel):
             "arguments": {"policy": cascade.policy, "pair": pair},
             "seal_sha256": seal.digest,
         }
+        if protocol.has_user_models:
+            inputs = self._inputs(seal.open(run.store), cascade.policy)
+            facts |= {"inputs": inputs, "privileged": is_privileged(world, inputs)}
         return ModelOutputs(self.label, self.method, outputs, facts)
+
+    def _inputs(self, artifacts: CascadeArtifacts, policy: str) -> list[str]:
+        """What the user's models behind a policy read of a query."""
+        pair = artifacts.protocol.pair_index(self.pair)
+        asked = [policy] if policy in MODELS else MODELS
+        recorded = [RecordedModel.of(artifacts, model, pair) for model in asked]
+        return sorted({name for each in recorded for name in each.facts["inputs"]})
 
     def _require_fair(self, seal: CascadeSeal, bank: Bank, tasks: Tasks) -> None:
         """The bank must be of the sealed kind, and new to the run."""

@@ -100,6 +100,7 @@ def open_cascade[Served: ServedCascade](
     build = cascade_factory(kind, artifacts, world, protocol.pair_index(pair), price)
     encoder = lazy_encoder(partial(sealed_encoder, seal, weights), device) if seal.encoder else None
     cascade = build(encoder, device)
+    cascade.reader.encoder_spec = seal.encoder
     cascade.policy = recommend(artifacts)["policy"] if policy == "recommended" else policy
     cascade.require_policy(cascade.policy)
     return cascade

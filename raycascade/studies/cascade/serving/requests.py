@@ -8,11 +8,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from raycascade.arrays import Arrays, FloatArray, Images, as_compiled
+from raycascade.arrays import Arrays, FloatArray, Images, IntArray, as_compiled
 from raycascade.encoders.spec import TOKEN_SHAPE
 from raycascade.errors import RaycascadeError
 from raycascade.models.observations import GOAL, NOW, FrameEncoder, Observations, Reading
 from raycascade.models.query import Query
+from raycascade.records import Record
 from raycascade.sims.frames import resized
 from raycascade.sims.world import World
 from raycascade.studies.cascade.predictors.predictor import THUMBNAIL_SIZE, Views
@@ -99,6 +100,7 @@ class GivenObservations(Observations):
 class QueryReader:
     def __init__(self, world: World, views: Views | None, encoder: FrameEncoder | None) -> None:
         self._world, self._views, self.encoder = world, views, encoder
+        self.encoder_spec: Record | None = None
         self._traits = traits = world.traits
         self._shapes: dict[str, tuple[int, ...]] = {"state": (traits.state_size,)}
         if views:
@@ -114,11 +116,12 @@ class QueryReader:
     ) -> tuple[Query, bool]:
         """The query, and whether it was given without a first axis."""
         points = {name: given.pop(name, None) for name in self._traits.known_points}
+        seed = given.pop("seed", None)
         rows, is_single = self._batched(given)
         count, has_true_state = len(next(iter(rows.values()))), "state" in rows
         if not has_true_state:
             rows["state"] = self._known_states(points, count)
-        rows["seed"] = np.zeros(count, np.int64)
+        rows["seed"] = self._seeds(seed, count)
         rows["actions"] = self._checked_candidates(actions, rows["state"])
         inputs = as_compiled(self._world.action_inputs(rows["state"], rows["actions"]))
         if not (_is_finite(rows["state"]) and _is_finite(inputs)):
@@ -138,8 +141,11 @@ class QueryReader:
     def require_sealed_kind(self, observations: Observations) -> None:
         """Of a query that the caller has made."""
         world, shape = observations.world, observations.rows["actions"].shape[1:]
-        if (world.name, world.traits.actions) != (self._world.name, self._traits.actions):
-            raise RaycascadeError("This query is from another world than the run's.")
+        if world.with_rules_of(self._world) != self._world:
+            raise RaycascadeError("This query is from another world or regime than the cascade's.")
+        encoder = observations.features_from
+        if encoder and self.encoder_spec and encoder != self.encoder_spec:
+            raise RaycascadeError("This query's features are from another encoder than the run's.")
         if shape != self._candidates:
             raise RaycascadeError(f"This run's candidates are {self._candidates}, not {shape}.")
         if self._world.candidates is None:
@@ -148,13 +154,24 @@ class QueryReader:
                 raise RaycascadeError("This run knows only its world's own candidates.")
 
     def _batched(self, given: Mapping[str, Any]) -> tuple[Arrays, bool]:
-        rows, is_single = Arrays(), False
+        rows, forms = Arrays(), set()
         for name, value in given.items():
             if value is not None:
                 rows[name], is_single = self._checked(name, value)
+                forms.add(is_single)
         if not rows:
             raise RaycascadeError("Give a frame, features or latents, or whatever a model reads.")
+        if len(forms) > 1:
+            raise RaycascadeError("Every array of a batch needs one row for each query.")
         return rows, is_single
+
+    def _seeds(self, given: Any, count: int) -> IntArray:
+        if given is None:
+            return np.zeros(count, np.int64)
+        seeds = np.reshape(given, -1)
+        if seeds.shape != (count,) or seeds.dtype.kind not in "iu" or (seeds < 0).any():
+            raise RaycascadeError("Give each query's seed as a whole number from 0.")
+        return seeds.astype(np.int64)
 
     def _checked(self, name: str, given: ArrayLike) -> tuple[NDArray[Any], bool]:
         if name not in _AXES:
