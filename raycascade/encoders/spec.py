@@ -17,6 +17,7 @@ DINOV2_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee2008
 TOKEN_SHAPE = (16, 384)
 # In a bank's record of its software.
 DEVICE_KEY, HARDWARE_KEY = "encoder_device", "encoder_hardware"
+_LONGEST_TIMEOUT_S = 86_400
 _LAST_TENSOR = "blocks.11.ls2.gamma"
 
 
@@ -93,7 +94,9 @@ def load_weights(path: Path | None, name: str = DINOV2) -> Weights:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from unittest.mock import patch
+
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     # hf_hub_download goes online even when it has the file.
     source = f"timm/{name}", "model.safetensors"
@@ -101,8 +104,11 @@ def _download(name: str) -> Path:
     if isinstance(cached := try_to_load_from_cache(*source, revision=revision), str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    # A timeout of years, as is set for some mirrors, overflows in the hub client's sockets.
+    timeout = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
     try:
-        return Path(hf_hub_download(*source, revision=revision))
+        with patch.object(constants, "HF_HUB_ETAG_TIMEOUT", timeout):
+            return Path(hf_hub_download(*source, revision=revision))
     except Exception as error:  # The hub client passes on its HTTP library's errors too.
         raise RaycascadeError(
             f"Could not get the encoder's weights ({str(error).splitlines()[0].rstrip('.')}). "

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 from gym_pusht.envs import PushTEnv
 
+from raycascade.encoders.spec import load_weights
 from tools.benchmarks import pymunk_peer
 
 BATCH, GPU_BATCH = 8, 64
@@ -52,7 +53,7 @@ def encoded_rate(first_seed: int, states: int, precision: str, threads: int) -> 
 def _dinov2():
     import timm
 
-    file = {"file": path} if (path := os.environ.get("RAYCASCADE_WEIGHTS")) else None
+    file = {"file": os.environ.get("RAYCASCADE_WEIGHTS") or str(load_weights(None).path)}
     name = "vit_small_patch14_dinov2.lvd142m"
     return timm.create_model(name, True, pretrained_cfg_overlay=file, img_size=224).eval()
 

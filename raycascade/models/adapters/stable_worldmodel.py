@@ -1,7 +1,6 @@
 """Models with stable-worldmodel's `get_cost`, as in its release 0.1.1."""
 
 import re
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ class StableWorldModel(LatentCost):
             proprio = Statistics("proprio", proprio_mean, proprio_std)
         needs = Needs(convention, action_range, frameskip, horizon, history, goals=True)
         super().__init__(model, needs, actions, proprio, image_size, device)
-        self._calls = count()
+        self._calls = 0
         if not (hasattr(model, "encode") and hasattr(model, "criterion")):
             self.score_true_futures = None  # type: ignore[assignment]
 
@@ -57,7 +56,8 @@ class StableWorldModel(LatentCost):
         """One state to a call: with more, LeWM compares candidates with other states' goals."""
         named = {("goal" if key == "pixels" else f"goal_{key}"): v for key, v in goal.items()}
         # Models keep embeddings for as long as `id` and `step_idx` stay the same.
-        marks = dict.fromkeys(("id", "step_idx"), torch.tensor([next(self._calls)]))
+        marks = dict.fromkeys(("id", "step_idx"), torch.tensor([self._calls]))
+        self._calls += 1
         info = {
             key: values[None, None].expand(1, len(actions), *values.shape)
             for key, values in (past | named | marks).items()
