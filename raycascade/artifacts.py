@@ -3,6 +3,7 @@
 `<name>.<key>.<hash>.<type>`: one atomic write stores a result, its cache key and its checksum.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from pydantic import Field
 
 from raycascade.arrays import Arrays
 from raycascade.errors import RaycascadeError
-from raycascade.records import Record, Sha256, sha256
+from raycascade.records import Record, Sha256, digest, sha256
 from raycascade.storage.files import Location, children, is_vacant, read_limited, write_atomically
 
 SHORT = 16
@@ -44,6 +45,9 @@ class Store:
         return is_vacant(self._root / self._folder)
 
     def _stem(self, name: str, key: str) -> str:
+        """Only a key's beginning is kept, so it must be a digest."""
+        if not re.fullmatch("[0-9a-f]{64}", key):
+            key = digest(key)
         return f"{self._folder}/{name}.{key[:SHORT]}."
 
     def find(self, name: str, key: str) -> Artifact | None:

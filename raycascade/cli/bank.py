@@ -26,7 +26,7 @@ def bank() -> None:
 @click.option(
     "--env",
     metavar="WORLD",
-    help="pusht, pusht-contact, bullet, occlusion, gym:ID, or your simulator's SPEC.",
+    help="A built-in world, such as pusht or pusht-contact; gym:ID; or your simulator's SPEC.",
 )
 @click.option("--states", type=click.IntRange(min=1), metavar="N", help="How many start states.")
 @options.starts_option

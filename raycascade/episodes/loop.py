@@ -22,7 +22,8 @@ class Played:
     """(episodes, decisions, length, action_dim), and zero once an episode has stopped."""
     decisions: IntArray
     """(episodes,): how many each made."""
-    succeeded: BoolArray
+    succeeded: BoolArray | None
+    """(episodes,), or None without a task that has a rule for success."""
 
 
 def run_episodes(
@@ -51,7 +52,8 @@ def run_episodes(
     policy.reset(count)
 
     for decision in range(decisions):
-        stops = _succeeded(task, first.rows, playing, now.states)
+        succeeded = _succeeded(task, first.rows, playing, now.states)
+        stops = np.zeros(len(playing), bool) if succeeded is None else succeeded.copy()
         stops[now.ended_rows] = True
         if stops.any():
             made[playing[stops]] = decision
@@ -75,10 +77,11 @@ def run_episodes(
 
 def _succeeded(
     task: Tasks | None, rows: Arrays, episodes: IntArray, states: FloatArray
-) -> BoolArray:
+) -> BoolArray | None:
     if task is None:
-        return np.zeros(len(states), bool)
-    return task.at(take(rows, episodes)).succeeded(states)[:, 0].copy()
+        return None
+    succeeded = task.at(take(rows, episodes)).succeeded(states)
+    return None if succeeded is None else succeeded[:, 0]
 
 
 def _require_actions(world: World, actions: FloatArray, rows_and_length: tuple[int, int]) -> None:

@@ -11,7 +11,7 @@ from raycascade.models.answers import checked_losses
 from raycascade.models.contract import Model
 from raycascade.models.observations import Observations
 from raycascade.models.query import Start
-from raycascade.planning.contract import Solver
+from raycascade.planning.contract import Plan, Solver
 from raycascade.planning.shooting import shooting
 from raycascade.records import derive_seed
 from raycascade.sims.contract import Tasks
@@ -62,6 +62,8 @@ class Planner:
             return losses[:, 0]
 
         plan = self._solver(draw, cost)
+        if not isinstance(plan, Plan):
+            raise TypeError(f"A solver returns a Plan, not {type(plan).__name__}.")
         seconds = sum(times) - sum(observations.simulating_s)
         self.decisions.append(Choice(rows["episode"], plan.candidate, seconds))
         return plan.actions

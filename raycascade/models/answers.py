@@ -21,6 +21,9 @@ def checked_losses(model: Any, query: Query, tasks: Tasks) -> FloatArray:
     kind = COSTS if hasattr(model, "score") else CONSEQUENCES
     with user_errors(name):
         require_needs(model, observations)
+        largest_batch = getattr(model, "batch_size", 0) or len(query)
+        if getattr(model, "stochastic", False) or largest_batch < len(query):
+            raise RaycascadeError("it needs seeding or smaller batches. Use LoadedModel.as_model.")
         values = as_numbers(model.score(query, tasks) if kind == COSTS else model.predict(query))
         require_shape(kind, observations, tasks, values)
     require_finite(name, observations, values)

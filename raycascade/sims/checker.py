@@ -8,13 +8,15 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, IntArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
-from raycascade.sims.contract import EpisodeOver, Simulator
+from raycascade.sims.contract import EpisodeOver, Simulator, Snapshot
 from raycascade.sims.scenario import draw, given_part, restore
 from raycascade.sims.world import World
 
 CHECKED_CANDIDATES = 6
 _EFFECT = "actions have an effect"
 
+Way = Callable[[Simulator, Snapshot, FloatArray], FloatArray]
+"""One way from starts and actions to outcomes."""
 Procedure = Callable[[FloatArray], FloatArray]
 """One way from all states' actions to their outcomes."""
 
@@ -29,11 +31,28 @@ def _unequal(a: FloatArray, b: FloatArray) -> list[list[int]]:
     return places
 
 
+def _from_beginning(simulator: Simulator, starts: Snapshot, actions: FloatArray) -> FloatArray:
+    """Each candidate with its history, in one piece, so that nothing is branched from."""
+    if starts.history is None:
+        return simulator.rollout(starts, actions)
+    return simulator.rollout(simulator.beginning(starts), starts.whole(actions))
+
+
+def _at_once(simulator: Simulator, starts: Snapshot, actions: FloatArray) -> FloatArray:
+    return simulator.rollout(starts, actions)
+
+
+def _in_two_halves(simulator: Simulator, starts: Snapshot, actions: FloatArray) -> FloatArray:
+    """One candidate, with a snapshot in its middle."""
+    first, second = np.split(actions, [actions.shape[2] // 2], axis=2)
+    return simulator.rollout(simulator.advance(starts, first[:, 0]), second)
+
+
 def replayed(world: World, simulator: Simulator, rows: Arrays) -> Arrays:
     """A bank's rows, re-executed with states and candidates in reverse order."""
     backwards = slice(None, None, -1)
     starts, again = draw(world, simulator, take(given_part(world, rows), backwards))
-    again["outcomes"] = simulator.rollout(starts, again["actions"][:, ::-1])[:, ::-1]
+    again["outcomes"] = _from_beginning(simulator, starts, again["actions"][:, ::-1])[:, ::-1]
     return take(again, backwards)
 
 
@@ -112,17 +131,19 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
     actions = rows["actions"][:, :CHECKED_CANDIDATES]
     states = [take(rows, slice(row, row + 1)) for row in range(len(seeds))]
 
-    def run(simulator: Simulator, rows: Arrays, actions: FloatArray) -> FloatArray:
-        return simulator.rollout(restore(simulator, rows), actions)
+    def run(
+        simulator: Simulator, rows: Arrays, actions: FloatArray, way: Way = _at_once
+    ) -> FloatArray:
+        return way(simulator, restore(simulator, rows), actions)
 
-    def apart(make: Callable[[], Simulator], candidates: int) -> Procedure:
+    def apart(make: Callable[[], Simulator], candidates: int, way: Way = _at_once) -> Procedure:
         """A new simulator for each state and so many of its candidates."""
         cuts = range(candidates, actions.shape[1], candidates)
 
         def outcomes(actions: FloatArray) -> FloatArray:
             by_state = []
             for state, own in zip(states, actions, strict=True):
-                parts = [run(make(), state, part[None]) for part in np.split(own, cuts)]
+                parts = [run(make(), state, part[None], way) for part in np.split(own, cuts)]
                 by_state.append(np.hstack(parts))
             return np.concatenate(by_state)
 
@@ -137,11 +158,13 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
 
         return outcomes
 
-    truth = apart(world.replaying_simulator, 1)
+    truth = apart(world.replaying_simulator, 1, _from_beginning)
+    # A user's simulator need be exact only at the starts of its bank, which `check` varies.
+    branched = _at_once if world.simulator_code else _in_two_halves
     expected = truth(actions)
     tests = {
         "a seed gives the same episode twice": truth,
-        "a restored start is the start": apart(world.simulator, 1),
+        "a restored start is the start": apart(world.simulator, 1, branched),
         "nothing leaks between candidates": apart(world.simulator, actions.shape[1]),
         "nothing leaks between states": together(slice(None)),
         "the order does not matter": together(slice(None, None, -1)),
@@ -161,6 +184,26 @@ def examine(world: World, given: Arrays) -> Iterator[Finding]:
     elif (expected == expected[:, :1]).all():
         # Every test above would pass on a simulator that ignores its actions.
         yield Finding(_EFFECT, "every candidate gives the same final state")
+    elif problem := _observation_problem(world, rows):
+        yield Finding("it shows what its traits promise", problem)
+
+
+def _observation_problem(world: World, rows: Arrays) -> str | None:
+    if world.simulator_code:  # A user's frames are checked whenever they are drawn.
+        return None
+    simulator, traits = world.simulator(), world.traits
+    starts, actions = restore(simulator, rows), rows["actions"][:, :2]
+    if traits.has_agent:
+        shape = simulator.agent(starts, actions).shape
+        if len(shape) != 4 or shape[:3] != (*actions.shape[:2], 2):
+            return f"agent() must give (states, candidates, 2, dim), not {shape}"
+    if traits.renders:
+        views, again = (simulator.observe(starts, actions) for _ in range(2))
+        if views.dtype != np.uint8 or views.shape[4:] != (3,):
+            return f"a frame is (height, width, 3) in uint8, not {views.shape[2:]} in {views.dtype}"
+        if not np.array_equal(views, again):
+            return "its frames differ when they are drawn again"
+    return None
 
 
 def _shortest_differing(

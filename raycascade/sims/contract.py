@@ -122,7 +122,9 @@ class Simulator(ABC):
         return Snapshot(states, starts.checkpoints, (*starts.played, actions.copy()))
 
     def beginning(self, starts: Snapshot) -> Snapshot:
-        """Where their episodes began. By default, a checkpoint stands for the first state."""
+        """Where their episodes began. By default, a checkpoint is a seed or else a state."""
+        if starts.checkpoints.ndim == 1:
+            return self.checkpoint(np.asarray(starts.checkpoints, np.int64))
         return Snapshot(np.asarray(starts.checkpoints, np.float64), starts.checkpoints)
 
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
@@ -173,9 +175,12 @@ class Tasks(ABC):
     def losses(self, consequences: FloatArray) -> FloatArray:
         """(states, candidates, dim) -> (states, tasks, candidates). Lower is better."""
 
-    def succeeded(self, states: FloatArray) -> BoolArray:
-        """(states, tasks): whether an episode that has come to this state has done its task."""
-        return np.zeros((len(states), len(self)), bool)
+    def succeeded(self, states: FloatArray) -> BoolArray | None:
+        """(states, tasks): whether an episode that has come to this state has done its task.
+
+        None if these tasks have no rule for that.
+        """
+        return None
 
     @abstractmethod
     def only(self, task: int) -> "Tasks":

@@ -56,6 +56,8 @@ def tasks_for(world: World, listed: Sequence[Task]) -> Tasks:
 
 def listed_tasks(world: World, listed: Sequence[Task], success_below: float = 0) -> "ListedTasks":
     """An episode succeeds in a state whose loss is below `success_below`."""
+    if success_below and any(task.target != "goal" for task in listed):
+        _require_absolute_consequences(world)
     size = world.traits.consequence_size
     weights = np.array([task.weights or np.ones(size) for task in listed])
     shares = weights / weights.sum(axis=1, keepdims=True)
@@ -73,6 +75,15 @@ def listed_tasks(world: World, listed: Sequence[Task], success_below: float = 0)
         names=tuple(task.name for task in listed),
         success_below=success_below,
     )
+
+
+def _require_absolute_consequences(world: World) -> None:
+    """Otherwise a planner would measure its target anew from wherever it stands."""
+    starts = np.zeros((2, world.traits.state_size))
+    starts[1] = 1
+    first, second = world.consequences(starts, np.zeros_like(starts)[:, None])
+    if not np.array_equal(first, second):
+        raise RaycascadeError("Where consequences depend on the start, success needs a goal.")
 
 
 def _file_hashes(loss: Reference) -> list[str]:
@@ -150,9 +161,9 @@ class ListedTasks(Tasks):
         ]
         return np.stack(by_task, axis=1)
 
-    def succeeded(self, states: FloatArray) -> BoolArray:
+    def succeeded(self, states: FloatArray) -> BoolArray | None:
         if not self.success_below:
-            return super().succeeded(states)
+            return None
         assert self._start is not None
         consequences = self.world.consequences(self._start, states[:, None])
         return self.losses(consequences)[..., 0] < self.success_below

@@ -41,6 +41,10 @@ class CustomSimulator(Simulator):
     def advance(self, starts: Snapshot, actions: FloatArray) -> Snapshot:
         return self._snapshot(starts.checkpoints, (*starts.played, actions.copy()))
 
+    def beginning(self, starts: Snapshot) -> Snapshot:
+        """No rollout reads the states, so they need no reset."""
+        return Snapshot(starts.states, starts.checkpoints)
+
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         states = self._after_each(starts, actions, self._episode.state)
         return self._stacked(states, actions.shape[:2])
