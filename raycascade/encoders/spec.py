@@ -101,7 +101,8 @@ def _download(name: str) -> Path:
     # hf_hub_download goes online even when it has the file.
     source = f"timm/{name}", "model.safetensors"
     revision = _HUB_REVISION if name == DINOV2 else None
-    if isinstance(cached := try_to_load_from_cache(*source, revision=revision), str):
+    cached = try_to_load_from_cache(*source, revision=revision)
+    if isinstance(cached, str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     # A timeout of years, as is set for some mirrors, overflows in the hub client's sockets.

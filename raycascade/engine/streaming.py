@@ -7,12 +7,13 @@ need neither its disk nor a network.
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from raycascade.arrays import Arrays, Bytes, take
 from raycascade.banks.manifest import frames_per_state
 from raycascade.banks.shards import Shard
 from raycascade.banks.writer import BankWriter
-from raycascade.encoders.spec import DEVICE_KEY, Weights
+from raycascade.encoders.spec import DEVICE_KEY, EncoderSpec, Weights
 from raycascade.engine import plans
 from raycascade.engine.actors import (
     EncoderActor,
@@ -68,48 +69,46 @@ def build_shards(
         writer.finish()
 
 
+def _enough(cluster: Cluster, jobs: int, plan: Plan) -> Callable[[], list[Shape]]:
+    """The plan for the nodes that are alive, with no more actors than there are jobs for."""
+    return lambda: plans.enough_for(jobs, plan(cluster.nodes()))
+
+
+def _simulator_step(cluster: Cluster, jobs: int, *, has_encoder: bool) -> Step[ShardJob]:
+    def simulate(actor: Any, job: ShardJob, _: object) -> Any:
+        writer, index = job
+        method = actor.draft if has_encoder else actor.shard
+        return method.remote(writer.spec, index, writer.given(index))
+
+    on_gpus = cluster.on_gpus  # Connects, which a pool needs.
+    plan = plans.beside_cpu_encoders if has_encoder and not on_gpus else plans.one_per_core
+    pool = Pool(SimulatorActor, _enough(cluster, jobs, plan))
+    return Step(SIMULATOR, pool, simulate, cluster.request.timeout)
+
+
+def _encoder_step(
+    cluster: Cluster, jobs: int, spec: EncoderSpec, weights: Weights
+) -> Step[ShardJob]:
+    assert weights.sha256 == spec.weights_sha256
+    plan: Plan = plans.cpu_encoders
+    crowded: Callable[[], list[Shape]] | None = _enough(cluster, jobs, plans.one_per_core)
+    if cluster.on_gpus:
+        plan, crowded = partial(plans.gpu_encoders, share=cluster.request.encoder_gpu), None
+    arguments = spec, Shared(weights.data), cluster.device
+    pool = Pool(EncoderActor, _enough(cluster, jobs, plan), *arguments, crowded=crowded)
+    timeout_s = NETWORK_TIMEOUTS * cluster.request.timeout
+    return Step("encoder", pool, lambda actor, _, draft: actor.shard.remote(draft), timeout_s)
+
+
 def _produce(
     cluster: Cluster, jobs: list[ShardJob], weights: Weights | None
 ) -> Generator[tuple[ShardJob, Shard], None, None]:
-    def fitted(plan: Plan) -> Callable[[], list[Shape]]:
-        return lambda: plans.enough_for(len(jobs), plan(cluster.nodes()))
-
+    request = cluster.request
     (encoder,) = {writer.spec.encoder for writer, _ in jobs}
-    request, on_gpus = cluster.request, cluster.on_gpus
-    method = "draft" if encoder else "shard"
-    simulate: Step[ShardJob] = Step(
-        SIMULATOR,
-        Pool(
-            SimulatorActor,
-            fitted(plans.beside_cpu_encoders if encoder and not on_gpus else plans.one_per_core),
-        ),
-        lambda actor, job, _: getattr(actor, method).remote(
-            job[0].spec, job[1], job[0].given(job[1])
-        ),
-        request.timeout,
-    )
-    steps = [simulate]
+    steps = [_simulator_step(cluster, len(jobs), has_encoder=encoder is not None)]
     if encoder:
         assert weights is not None
-        assert weights.sha256 == encoder.weights_sha256
-        plan: Plan = plans.cpu_encoders
-        if on_gpus:
-            plan = partial(plans.gpu_encoders, share=request.encoder_gpu)
-        steps.append(
-            Step(
-                "encoder",
-                Pool(
-                    EncoderActor,
-                    fitted(plan),
-                    encoder,
-                    Shared(weights.data),
-                    cluster.device,
-                    crowded=None if on_gpus else fitted(plans.one_per_core),
-                ),
-                lambda actor, _, draft: actor.shard.remote(draft),
-                NETWORK_TIMEOUTS * request.timeout,
-            )
-        )
+        steps.append(_encoder_step(cluster, len(jobs), encoder, weights))
     try:
         yield from Scheduler(steps, request.patience_s).run(jobs)
     except JobFailed as failure:

@@ -156,7 +156,8 @@ class CustomSimulator(Simulator):
         return frame
 
     def _stacked(self, results: list[FloatArray], shape: tuple[int, ...]) -> FloatArray:
-        if len(sizes := sorted({result.size for result in results})) > 1:
+        sizes = sorted({result.size for result in results})
+        if len(sizes) > 1:
             raise RaycascadeError(f"{self._name} gave {sizes[0]} numbers, and then {sizes[1]}.")
         return np.reshape(results, (*shape, *results[0].shape))
 

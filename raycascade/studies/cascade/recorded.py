@@ -69,7 +69,8 @@ class RecordedModel:
         if self.spec.reference.is_edited:
             raise not_recorded(self.name, "code")
         use_exact_arithmetic(device)
-        model, trial = LoadedModel(self.spec, device), Observations(self.world, self.trial)
+        model = LoadedModel(self.spec, device)
+        trial = Observations(self.world, self.trial)
         model.warm_up(trial.part(slice(1)), self.tasks)
         if model.weights_sha256 != self.facts["weights_sha256"]:
             raise not_recorded(self.name, "weights")

@@ -18,15 +18,8 @@ FIRST_ARM, SECOND_ARM, MASS, IMPULSE = (
 )
 CONTACT_SIZE = ffi.sizeof("struct cpContact")
 # pymunk does not describe a body or a space. These hold for 6.11, which `chipmunk` requires.
-INVERSE_MOMENT, CENTRE, VELOCITY, SPIN, BIAS_VELOCITY, BIAS_SPIN, PAIRS = (
-    40,
-    64,
-    80,
-    120,
-    192,
-    208,
-    232,
-)
+INVERSE_MOMENT, CENTRE, VELOCITY, SPIN = 40, 64, 80, 120
+BIAS_VELOCITY, BIAS_SPIN, PAIRS = 192, 208, 232
 ITERATIONS, SHAPE_COUNT = 0, 128
 SPACE_SIZE, BODY_SIZE, TREE_SIZE, SET_SIZE, ARRAY_SIZE, BUFFER_SIZE = 568, 272, 88, 48, 16, 32768
 # What a space points to, and its steps change.

@@ -98,7 +98,8 @@ class PushTSimulator(Simulator):
     def frame(self, checkpoint: FloatArray, actions: FloatArray) -> Images:
         """The whole 512-pixel frame after `actions` (length, 2). The next call overwrites it."""
         hold, reach, quick = self._control
-        physics.enter(scene := physics.arena(quick), _compiled_layout(checkpoint))
+        scene = physics.arena(quick)
+        physics.enter(scene, _compiled_layout(checkpoint))
         try:
             physics.play(scene, _compiled_layout(actions), hold, reach)
             return self._painted(scene)

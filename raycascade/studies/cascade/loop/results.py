@@ -34,11 +34,8 @@ def play_episodes(
 
     def calls() -> Iterator[tuple[int, World, bytes]]:
         for first in firsts:
-            yield (
-                first,
-                world,
-                to_parquet(physical(part := take(rows, slice(first, first + _PER_CALL)))),
-            )
+            part = take(rows, slice(first, first + _PER_CALL))
+            yield first, world, to_parquet(physical(part))
             advance(len(part["seed"]))
 
     with track(label, len(rows["seed"]), "episodes") as advance:

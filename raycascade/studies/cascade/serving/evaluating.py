@@ -36,7 +36,10 @@ class SealedPolicy(StoredModel):
     def of(cls, text: str, settings: dict[str, Any]) -> "SealedPolicy | None":
         """None, if `text` does not name a run's folder."""
         place, fields = model_fields(text)
-        if ":" in place.replace("://", "") or not ((folder := locate(place)) / RUN_NAME).is_file():
+        if ":" in place.replace("://", ""):  # It names code.
+            return None
+        folder = locate(place)
+        if not (folder / RUN_NAME).is_file():
             return None
         return cls.parse(
             {"label": folder.resolve().name, "place": place} | fields | settings, place

@@ -106,7 +106,8 @@ def _from_inputs(
     sample: _Sample, calls: Calls, policies: Sequence[str], rounds: int
 ) -> dict[str, float]:
     size = len(sample.queries)
-    pairs, queries = np.repeat(sample.pairs, size), np.tile(sample.queries, len(sample.pairs))
+    pairs = np.repeat(sample.pairs, size)
+    queries = np.tile(sample.queries, len(sample.pairs))
     means: dict[str, list[float]] = {policy: [] for policy in policies}
     # Policies take turns, so that a slow spell of the machine falls on all of them.
     for _, policy in product(range(rounds), policies):
