@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -18,10 +19,12 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec
 from raycascade.banks.writer import open_writer
 from raycascade.cli.main import main
+from raycascade.storage.files import locate, write_atomically
 from raycascade.usercode import reference
 from raycascade.usercode.source import read_code_anew
 from raycascade.worlds.pusht.world import PushT
 
+FIXTURES = Path(__file__).parent / "fixtures"
 COMMAND = [sys.executable, "-m", "raycascade"]
 
 TINY_STUDY = """
@@ -81,6 +84,13 @@ def as_new_user(monkeypatch, home):
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def upload(folder, uri):
+    target = locate(uri)
+    for path in folder.rglob("*"):
+        if path.is_file():
+            write_atomically(target / str(path.relative_to(folder)), path.read_bytes())
 
 
 def flip_a_bit(path):

@@ -13,9 +13,8 @@ from raycascade.records import FORMAT_VERSION
 from raycascade.runs.history import read_record
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.catalogue import KINDS
-from tests.support import as_new_user, invoke, read
+from tests.support import FIXTURES, as_new_user, invoke, read
 
-FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = ["format-1", "format-1-bullet", "format-1-loop", "format-1-occlusion", "format-1-own"]
 BANKS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.rglob("manifest.json"))
 FIRST_SEED = 243536652767285244  # What the release derives from format-1-own/sealed.

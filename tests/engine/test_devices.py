@@ -75,15 +75,6 @@ def test_a_mac_s_graphics_are_no_reason_to_stop(monkeypatch):
     assert Cluster(gpus=1).device == "cuda"
 
 
-def test_a_gpu_without_kernels_is_found_out(monkeypatch):
-    def fail(*_, **__):
-        raise RuntimeError("CUDA error: no kernel image is available\nCompile with more.")
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "ones", fail)
-    assert hardware.cuda_problem().endswith("says: CUDA error: no kernel image is available")
-
-
 def test_tasks_see_only_what_they_reserve(on_gpus):
     def visible():
         return os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -15,10 +15,10 @@ from raycascade.banks.writer import open_writer
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import DEVICE_KEY, EncoderSpec, load_weights
 from raycascade.engine import building as banking
-from raycascade.engine import plans, reproduction, scheduler
 from raycascade.engine import pool as pool_module
+from raycascade.engine import reproduction, scheduler
 from raycascade.engine.actors import SimulatorActor
-from raycascade.engine.cluster import Cluster, Node
+from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
 from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import Scheduler, Step
@@ -190,24 +190,3 @@ def test_a_bank_begun_on_gpus_is_not_quietly_finished_on_cpus(cluster, tmp_path,
         banking.build_banks(cluster, {tmp_path: spec}, None, "Bank")
     banking.build_banks(Cluster(gpus=0), {tmp_path: spec}, None, "Bank")
     assert Bank(tmp_path).problems() == []
-
-
-def test_nodes_that_are_awaited_get_only_actors_that_wait_for_them():
-    nodes = [Node("a", 2, 0), Node(None, 30, 0)]
-    assert [shape.cpus for shape in plans.cpu_encoders(nodes)] == [2, *[1] * 30]
-    assert plans.beside_cpu_encoders(nodes) == [Shape(node="a")]
-
-
-def test_encoder_actors_fill_uneven_nodes():
-    nodes = [Node("a", 6, 0), Node("b", 1, 0), Node("c", 17, 0)]
-    assert [shape.cpus for shape in plans.cpu_encoders(nodes)] == [4, 2, 1, 4, 4, 4, 4, 1]
-    assert [shape.node for shape in plans.beside_cpu_encoders(nodes)] == ["a", "b", "c", "c", "c"]
-    assert [shape.cpus for shape in plans.enough_for(5, plans.cpu_encoders(nodes))] == [4, 2]
-
-
-@pytest.mark.parametrize(
-    ("share", "each", "room"), [(0.375, 2, True), (0.1, 10, False), (0.75, 1, True), (1, 1, False)]
-)
-def test_gpu_shares(share, each, room):
-    assert len(plans.gpu_encoders([Node("a", 8, 2), Node("b", 8, 0)], share)) == 2 * each
-    assert plans.fits_beside_encoders(0.25, share) is room

@@ -168,7 +168,7 @@ def test_objects_of_one_class_and_closures_of_one_function_stay_apart(bank, tmp_
     assert np.array_equal(tasks.at(rows).losses(rows["outcomes"]), rows["outcomes"][..., :2].mT)
 
 
-def test_a_live_model_in_another_unit_is_refused(bank):
+def test_a_model_in_another_unit_is_refused(bank):
     class PerMinute(examples.Glider):
         def predict(self, query):
             return super().predict(query) * (1, 1, 60, 60)

@@ -31,7 +31,7 @@ def brought(bank, folder, arrays, **options):
     return raycascade.evaluate(bank, [folder / "mine.npz"], draws=100, **options)
 
 
-def test_exported_queries_are_the_live_ones_and_hold_no_outcome(bank, tmp_path):
+def test_exported_queries_are_those_that_a_model_gets_and_hold_no_outcome(bank, tmp_path):
     options = "--size", 32, "--past", 2, "--every", 5, "--out", tmp_path / "q.npz"
     assert invoke("bank", "export", bank.folder, *options).exit_code == 0
     queries, query = dict(np.load(tmp_path / "q.npz")), bank.query(24)

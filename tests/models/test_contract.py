@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from raycascade import Needs, RaycascadeError
-from raycascade.models import loaded as guest
-from raycascade.models import observations as scene
+from raycascade.models import loaded, observations
+from raycascade.models.query import observations_of
 from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import ModelWorker
 from raycascade.usercode.inspection import code_sha256
@@ -26,7 +26,7 @@ def bank(tmp_path_factory):
     return small_bank(tmp_path_factory.mktemp("puck"), examples.Puck, 30, **settings)
 
 
-def hosted(bank, model, **arguments):
+def worker_for(bank, model, **arguments):
     spec = ModelSpec.of(model, arguments | {"label": "mine"})
     return ModelWorker(spec, bank.tasks(), bank.manifest.world, bank.head(7), "cpu")
 
@@ -86,7 +86,7 @@ class Caching(Glider):
 )
 def test_the_check_refuses_scores_that_do_not_follow_from_their_inputs(bank, model, message):
     with pytest.raises(RaycascadeError, match=f"'mine' is not consistent: on seed .*{message}"):
-        hosted(bank, model).examine()
+        worker_for(bank, model).examine()
 
 
 def test_a_stochastic_model_is_seeded_by_its_state(bank):
@@ -97,11 +97,11 @@ def test_a_stochastic_model_is_seeded_by_its_state(bank):
             noise = np.random.random() + torch.rand(1).item() + query.rng.random()  # noqa: NPY002
             return super().predict(query) + noise
 
-    worker = hosted(bank, Declared)
+    worker = worker_for(bank, Declared)
     assert worker.examine().stochastic
     noise = (outputs(bank, worker) - bank.read()["outcomes"])[:, 0, 0]
     assert len(set(noise.round(6))) == 30
-    assert np.array_equal(outputs(bank, worker), outputs(bank, hosted(bank, Declared)))
+    assert np.array_equal(outputs(bank, worker), outputs(bank, worker_for(bank, Declared)))
 
 
 def test_networks_anywhere_in_a_model_are_in_eval_mode_and_hashed(bank):
@@ -115,7 +115,7 @@ def test_networks_anywhere_in_a_model_are_in_eval_mode_and_hashed(bank):
 
         return Wrapper()
 
-    first, again, other = (hosted(bank, factory, scale=s).examine() for s in (1, 1, 1.0001))
+    first, again, other = (worker_for(bank, factory, scale=s).examine() for s in (1, 1, 1.0001))
     assert first.hashes == again.hashes
     assert first.weights_sha256 != other.weights_sha256
     assert first.code_sha256 == other.code_sha256
@@ -131,7 +131,7 @@ def test_networks_anywhere_in_a_model_are_in_eval_mode_and_hashed(bank):
 )
 def test_a_fault_names_the_model_and_the_seed(bank, fault, message):
     with pytest.raises(RaycascadeError, match=message):
-        outputs(bank, hosted(bank, "tests.examples:Faulty", fault=fault, seed=23))
+        outputs(bank, worker_for(bank, "tests.examples:Faulty", fault=fault, seed=23))
 
 
 def test_no_batch_has_as_many_states_as_candidates(bank):
@@ -146,7 +146,7 @@ def test_no_batch_has_as_many_states_as_candidates(bank):
             return super().predict(query)
 
     for size in (1, 4, 13):
-        worker = hosted(bank, Counting, batch_size=size)
+        worker = worker_for(bank, Counting, batch_size=size)
         assert worker.examine().batch_size == {4: 3}.get(size, size)
         assert len(outputs(bank, worker)) == 30
 
@@ -160,7 +160,7 @@ def test_a_network_that_is_built_on_the_first_call_is_in_eval_mode_and_hashed(ba
             each = torch.from_numpy(query.actions[..., 0]).float()
             return torch.stack([self.network(state) for state in each])
 
-    worker = hosted(bank, Lazy)
+    worker = worker_for(bank, Lazy)
     assert worker.examine().weights_sha256
     assert outputs(bank, worker) == pytest.approx(bank.read()["actions"][..., 0], rel=1e-4)
 
@@ -179,14 +179,14 @@ def test_a_model_that_changes_its_query_harms_nothing(bank):
             query.actions[:], query.state[:], query.frames()[:] = 0, 0, 9
             return predicted
 
-    worker = hosted(bank, Vandal)
+    worker = worker_for(bank, Vandal)
     assert worker.examine().inputs == ("frames", "state")
     assert np.array_equal(outputs(bank, worker), bank.read()["outcomes"])
 
 
 def test_a_query_holds_no_outcome_and_offers_the_past(bank):
     query, rows = bank.query(5), bank.head(5)
-    held = [*vars(query).values(), *query._scene.rows.values()]
+    held = [*vars(query).values(), *observations_of(query).rows.values()]
     assert not any(np.array_equal(each, rows["outcomes"]) for each in held)
     earlier = query.past(2).state
     assert np.array_equal(examples.glide(earlier, query.past_actions[:, -2:]), query.state)
@@ -202,10 +202,10 @@ def test_latency_leaves_out_rendering(bank, monkeypatch):
         def predict(self, query):
             return super().predict(query) + query.frames(8).min()
 
-    frames, resized = [], scene.resized
-    monkeypatch.setattr(scene, "resized", lambda *given: frames.append(1) or resized(*given))
-    monkeypatch.setattr(guest, "perf_counter", lambda: len(frames))  # Only rendering takes time.
-    times = hosted(bank, Looking).milliseconds(bank.manifest.world, bank.read())
+    frames, resized = [], observations.resized
+    monkeypatch.setattr(observations, "resized", lambda *given: frames.append(1) or resized(*given))
+    monkeypatch.setattr(loaded, "perf_counter", lambda: len(frames))  # Only rendering takes time.
+    times = worker_for(bank, Looking).milliseconds(bank.manifest.world, bank.read())
     assert len(frames) > 30
     assert times.tolist() == [0] * 30
 
@@ -222,7 +222,7 @@ def test_latency_leaves_out_rendering(bank, monkeypatch):
 )
 def test_a_bank_that_does_not_fit_is_refused(bank, needs, message):
     with pytest.raises(RaycascadeError, match=f"the bank does not fit: .*{message}"):
-        hosted(bank, type("Picky", (Glider,), {"needs": needs}))
+        worker_for(bank, type("Picky", (Glider,), {"needs": needs}))
 
 
 class Network(torch.nn.Linear):
@@ -290,6 +290,6 @@ class Compiled:
 @pytest.mark.parametrize("when", ["at once", "at the first call"])
 @pytest.mark.filterwarnings("ignore:Using `torch.compile")
 def test_a_compiled_network_answers_as_the_plain_one(bank, when, whole):
-    plain, compiled = (hosted(bank, Compiled, when=w, whole=whole) for w in ("never", when))
+    plain, compiled = (worker_for(bank, Compiled, when=w, whole=whole) for w in ("never", when))
     assert compiled.examine().weights_sha256 == plain.examine().weights_sha256
     assert outputs(bank, compiled) == pytest.approx(outputs(bank, plain), abs=1e-6)

@@ -7,6 +7,8 @@ from raycascade.report.evaluation_page import _regret_and_latency
 from raycascade.report.exports import to_csv, to_latex, to_markdown
 from raycascade.report.tables import TEXT, Table
 
+TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126), ("x", None)])
+
 
 def table(name):
     return Table(f"On {name}", {"name": TEXT, "effect": "+.1f"}, [(name, -0.5)])
@@ -36,3 +38,13 @@ def test_a_chart_does_not_read_a_name_as_mathematics():
     models = {r"$\nonsense$": {"regret": 1, "intervals": {"regret": [0, 2]}}}
     chart = _regret_and_latency({"models": models, "true_futures": {}, "baselines": {}})
     assert r"$\nonsense$" in chart
+
+
+def test_markdown_and_latex():
+    assert to_markdown(TABLE).splitlines()[2:] == [
+        "| policy | 95% low |",
+        "| --- | ---: |",
+        "| task_only | -0.13 |",
+        "| x |  |",
+    ]
+    assert {r"policy & 95\% low \\", r"task\_only & $-$0.13 \\"} < set(to_latex(TABLE).splitlines())

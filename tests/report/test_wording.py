@@ -1,7 +1,5 @@
 """Sentences about released results, which need no run."""
 
-from pathlib import Path
-
 import pytest
 
 from raycascade.runs.summary import print_audit
@@ -9,9 +7,7 @@ from raycascade.studies.cascade.report import verdict
 from raycascade.studies.catalogue import kind_named
 from raycascade.studies.occlusion.report import page as occlusion_page
 from raycascade.studies.occlusion.report.tables import SetResults, memory_table
-from tests.support import read
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+from tests.support import FIXTURES, read
 
 
 def audit_of(fixture):

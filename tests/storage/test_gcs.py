@@ -24,9 +24,16 @@ from raycascade.storage.files import (
     read_limited,
     write_atomically,
 )
-from tests.storage.test_store import upload
-from tests.support import build_without_ray, invoke, make_shard, physics_spec, read, refusal
-from tests.test_formats import FIXTURES
+from tests.support import (
+    FIXTURES,
+    build_without_ray,
+    invoke,
+    make_shard,
+    physics_spec,
+    read,
+    refusal,
+    upload,
+)
 from tools.testbed.gcs import GcsServer, anonymous_uri
 
 BUILD = ("bank", "build", "--env", "pusht", "--states", 5, "--encode", "none")

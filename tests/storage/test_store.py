@@ -13,20 +13,13 @@ from raycascade.banks.writer import open_writer
 from raycascade.errors import FolderInUse, RaycascadeError
 from raycascade.storage import lease, object_store, remote
 from raycascade.storage.files import children, is_vacant, locate, locked, write_atomically
-from tests.support import build_without_ray, invoke, make_shard, physics_spec, read, refusal
+from tests.support import build_without_ray, invoke, make_shard, physics_spec, read, refusal, upload
 
 
 @pytest.fixture
 def short_leases(monkeypatch):
     monkeypatch.setattr(lease, "LEASE_S", 1.0)
     monkeypatch.setattr(lease, "RENEWAL_S", 0.1)
-
-
-def upload(folder, uri):
-    target = locate(uri)
-    for path in folder.rglob("*"):
-        if path.is_file():
-            write_atomically(target / str(path.relative_to(folder)), path.read_bytes())
 
 
 def test_a_bank_resumes_and_equals_a_local_one(uri, tmp_path):

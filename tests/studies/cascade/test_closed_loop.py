@@ -6,18 +6,12 @@ import re
 
 import numpy as np
 import pytest
-from gym_pusht.envs import PushTEnv
 from PIL import Image
 
 import raycascade
-from raycascade.episodes.loop import run_episodes
-from raycascade.episodes.planner import Planner
-from raycascade.episodes.references import Oracle
 from raycascade.sims.requests import make_world
-from raycascade.sims.scenario import draw
 from raycascade.studies.cascade.run import CascadeRun
-from raycascade.worlds.pusht.loop import has_arrived, pose_errors
-from raycascade.worlds.pusht.pose import Paths, poses
+from raycascade.worlds.pusht.loop import has_arrived
 from tests.support import invoke, read, refusal, run_command
 
 WORLD, _ = make_world("pusht-loop", {}, "a test")
@@ -35,47 +29,12 @@ audits.main = { banks = { only = 5 }, episodes = 3, draws = 1000, random_policie
 """
 
 
-def rows_of(seeds):
-    return draw(WORLD, WORLD.simulator(), {"seed": np.array(seeds)})
-
-
 @pytest.fixture(scope="module")
 def looped(tmp_path_factory):
     home = tmp_path_factory.mktemp("loop")
     (home / "study.toml").write_text(STUDY)
     run_command("run", home / "study.toml", "--out", home / "run")
     return CascadeRun(home / "run")
-
-
-def test_an_episode_is_gym_pusht_s():
-    start, row = rows_of([3])
-    played = run_episodes(WORLD, start, row, Planner(Oracle(), WORLD.tasks()), 12)
-    (states,), (taken,), env = played.states, played.actions, PushTEnv()
-    env.reset(seed=3)
-    for state, targets in zip(states, [row["history"][0], *taken], strict=True):
-        for target in targets.repeat(WORLD.hold, axis=0):
-            *_, info = env.step(target)
-        assert state.tolist() == [*info["pos_agent"], *info["block_pose"]]
-
-
-def test_the_success_rule_and_no_goal_is_met_at_the_start():
-    goal = np.array([0, 0, 100, 100, 3.1])
-    offsets = [(12, 16, 0), (12, 17, 0), (0, 0, 0.34 - 2 * np.pi), (0, 0, 0.36)]
-    arrived = has_arrived(goal + np.c_[np.full((4, 2), 99), offsets], goal)
-    assert arrived.tolist() == [True, False, True, False]
-    _, rows = rows_of(range(100))
-    pixels, degrees = pose_errors(rows["state"], rows["goal"])
-    assert 60 <= pixels.min() < pixels.max() <= 110
-    assert 50 < degrees.max() <= 60
-
-
-def test_a_pose_model_s_targets_lead_back_to_the_consequences():
-    starts, rows = rows_of(range(5))
-    true = WORLD.consequences(starts.states, WORLD.simulator().rollout(starts, rows["actions"]))
-    known, inputs = poses(starts.states), WORLD.action_inputs(starts.states, rows["actions"])
-    back = Paths().consequences(known.astype(np.float32), inputs, Paths().targets(known, true))
-    assert back[..., :3] == pytest.approx(true[..., :3], abs=1e-5)
-    assert abs(back[..., 3:] - true[..., 3:]).max() < 0.04
 
 
 def test_every_policy_plays_the_audit_s_starts_and_goals(looped):

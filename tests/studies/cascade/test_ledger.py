@@ -133,3 +133,9 @@ def test_the_cheapest_threshold_is_chosen():
     assert best_threshold(scores, np.ones(101)) == -np.inf
     assert best_threshold(scores, -np.ones(101)) == np.inf
     assert best_threshold(scores, np.zeros(101)) == np.inf
+
+
+def test_a_threshold_keeps_to_its_limit():
+    scores, benefit = np.arange(100, dtype=np.float32), np.ones(100)
+    assert (scores > best_threshold(scores, benefit, 0.3)).mean() == 0.3
+    assert (scores > best_threshold(scores, benefit)).all()

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -13,12 +12,10 @@ from raycascade import Cascade, RaycascadeError
 from raycascade.models.query import observations_of
 from raycascade.sims.world import regime_of
 from raycascade.studies.cascade.routing.ledger import predicted_losses
-from raycascade.studies.cascade.routing.policies import best_threshold
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.worlds.pusht.world import PushT
-from tests.support import invoke, read, refusal, run_command
+from tests.support import FIXTURES, invoke, read, refusal, run_command
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 BETTER = """
 pairs = [1]
 latent_size = 8
@@ -221,12 +218,6 @@ def test_a_query_must_be_of_the_sealed_world_encoder_and_tasks():
     observations_of(query).features_from = bank.manifest.encoder.model_copy(update={"name": "x"})
     with pytest.raises(RaycascadeError, match="another encoder"):
         cascade.decide(0, query=query)
-
-
-def test_a_threshold_keeps_to_its_limit():
-    scores, benefit = np.arange(100, dtype=np.float32), np.ones(100)
-    assert (scores > best_threshold(scores, benefit, 0.3)).mean() == 0.3
-    assert (scores > best_threshold(scores, benefit)).all()
 
 
 @pytest.mark.usefixtures("without_ray")

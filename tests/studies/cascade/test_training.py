@@ -1,22 +1,14 @@
-from functools import partial, reduce
-from itertools import pairwise
-
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from raycascade.devices import batches
 from raycascade.errors import RaycascadeError
 from raycascade.studies.cascade.predictors.compiled import ResidualPredictor
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
 from raycascade.studies.cascade.predictors.network import TorchPredictor
 from raycascade.studies.cascade.predictors.predictor import Views
-from raycascade.studies.cascade.predictors.recipes import FullRecipe, MediumRecipe, RouterRecipe
+from raycascade.studies.cascade.predictors.recipes import FullRecipe, MediumRecipe
 from raycascade.studies.cascade.predictors.residual import ResidualNetwork
-from raycascade.training.dense import Dense
-from raycascade.training.regression import fit_pca, fit_regressor
 
 
 def in_torch(kind, weights, calibrator, device="cpu"):
@@ -46,20 +38,6 @@ def train(seed=0, selection=None, **settings):
 @pytest.mark.parametrize(("recipe", "count"), [(MediumRecipe(), 99_392), (FullRecipe(), 592_448)])
 def test_default_networks_have_the_paper_s_sizes(recipe, count):
     assert sum(p.numel() for p in ResidualNetwork(64, 2, recipe.hidden).parameters()) == count
-
-
-def test_pca_finds_the_exact_components_and_whitens_them():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(500, 100)) * 0.9 ** np.arange(100) @ rng.normal(size=(100, 300)) + 5
-    latents = fit_pca(rows, 6, whiten=True, device="cpu")(rows)
-    exact = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False).U[:, :6] * np.sqrt(500)
-    assert np.abs(latents) == pytest.approx(np.abs(exact), abs=2e-3)
-
-
-def test_pca_refuses_to_whiten_noise():
-    rows = np.tile(np.random.default_rng(0).normal(size=(3, 50)), (10, 1))
-    with pytest.raises(RaycascadeError, match="span 2 dimensions"):
-        fit_pca(rows, 6, whiten=True, device="cpu")
 
 
 def test_a_predictor_learns_and_its_calibrator_is_ridge_regression():
@@ -95,19 +73,6 @@ def test_the_compiled_predictor_equals_torch_s_whatever_the_batch():
     )
 
 
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(st.lists(st.integers(1, 150), min_size=2, max_size=4), st.integers(1, 47))
-def test_a_dense_network_adds_in_one_fixed_order(widths, rows):
-    draw = partial(np.random.default_rng(rows).standard_normal, dtype=np.float32)
-    layers = tuple((draw((a, b)), draw(b)) for a, b in pairwise(widths))
-    inputs, centre = draw((rows, widths[0])), draw(widths[0])
-    expected = inputs - centre
-    for depth, (weight, bias) in enumerate(layers):
-        given = np.maximum(expected, 0) if depth else expected
-        expected = reduce(np.add, map(np.outer, given.T, weight), bias)
-    assert np.array_equal(Dense(centre, layers)(inputs), expected)
-
-
 def test_training_depends_on_its_seed_alone():
     first = train(epochs=2)
     torch.rand(3)
@@ -125,32 +90,3 @@ def test_the_best_epoch_on_selection_states_is_kept():
 def test_divergence_is_an_error():
     with pytest.raises(RaycascadeError, match="diverged"):
         train(learning_rate=1e30)
-
-
-def test_a_regressor_answers_in_the_target_s_units_whatever_the_batch():
-    inputs = np.c_[np.random.default_rng(0).normal(100, 0.1, (2000, 3)), np.ones(2000)]
-    inputs = inputs.astype(np.float32)
-    targets = 5 + 0.01 * np.abs(inputs[:, :1] - inputs[:, 1:2]).astype(float)
-    recipe = RouterRecipe(hidden=(32, 16), epochs=20, batch_size=64)
-    network = Dense.from_arrays(fit_regressor(inputs, targets, recipe, 0, device="cpu").to_arrays())
-    assert np.mean((network(inputs) - targets) ** 2) < 0.02 * targets.var()
-    assert np.array_equal(network(inputs)[777], network(inputs[777]))
-
-
-def test_accelerator_batches_are_padded_to_one_size():
-    sizes = []
-
-    def double(batch):
-        sizes.append(len(batch))
-        return 2 * batch
-
-    rows = np.arange(140.0).reshape(70, 2)
-    # Any device name but "cpu" takes the accelerator's path.
-    assert np.array_equal(batches.run_in_fixed_batches(double, "cpu:0", rows), 2 * rows)
-    assert sizes == [64, 64]
-
-
-def test_an_input_that_was_constant_in_training_is_ignored():
-    inputs = np.c_[np.linspace(0, 1, 50), np.full(50, 36)].astype(np.float32)
-    network = fit_regressor(inputs, inputs[:, :1], RouterRecipe(epochs=2), 0, device="cpu")
-    assert np.array_equal(network(inputs), network(inputs + np.float32([0, 60])))

@@ -82,7 +82,7 @@ def project(folder):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    folder = project(tmp_path_factory.mktemp("live"))
+    folder = project(tmp_path_factory.mktemp("project"))
     done = invoke("run", folder / "study.toml", "--out", folder / "run")
     assert done.exit_code == 0, done.output
     return folder

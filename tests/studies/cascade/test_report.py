@@ -4,16 +4,12 @@ import shutil
 
 import polars as pl
 
-from raycascade.report.exports import to_latex, to_markdown
-from raycascade.report.tables import Table
 from raycascade.runs.publishing import write_page
 from raycascade.runs.summary import summarise
 from raycascade.studies.cascade.kind import KIND
 from raycascade.studies.cascade.report.verdict import findings, headline
 from raycascade.studies.cascade.run import CascadeRun
 from tests.support import browsing, invoke, read
-
-TABLE = Table("Title", {"policy": "s", "95% low": "+.2f"}, [("task_only", -0.126), ("x", None)])
 
 
 def test_the_page_in_a_browser(run_copy, tmp_path):
@@ -52,16 +48,6 @@ def test_the_command_writes_tables_whose_csv_keeps_every_digit(run_copy):
     policies = audit["policies"] | {f"recommended: {chosen['policy']}": chosen}
     costs = dict(pl.read_csv(folder / "policies.csv").select("policy", "cost").iter_rows())
     assert costs == {name: policy["cost"] for name, policy in policies.items()}
-
-
-def test_markdown_and_latex():
-    assert to_markdown(TABLE).splitlines()[2:] == [
-        "| policy | 95% low |",
-        "| --- | ---: |",
-        "| task_only | -0.13 |",
-        "| x |  |",
-    ]
-    assert {r"policy & 95\% low \\", r"task\_only & $-$0.13 \\"} < set(to_latex(TABLE).splitlines())
 
 
 def test_the_verdict_follows_the_numbers(finished):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PYTHON = os.path.realpath(sys._base_executable)
 MINOR = sys.version_info.minor
 UNSUITABLE = "exit 1"

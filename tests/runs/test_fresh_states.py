@@ -11,9 +11,8 @@ from raycascade.runs.publishing import publish
 from raycascade.studies.cascade.kind import KIND
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.catalogue import kind_of
-from tests.support import TINY_STUDY, as_new_process, invoke, read, run_command
+from tests.support import FIXTURES, TINY_STUDY, as_new_process, invoke, read, run_command
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
 THIRD = "\n[audits.third]\nbanks = { only = 24 }\n"
 
 
