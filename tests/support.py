@@ -63,6 +63,12 @@ def invoke(*arguments):
     return CliRunner().invoke(main, [str(part) for part in arguments], catch_exceptions=False)
 
 
+def succeeds(*arguments):
+    done = invoke(*arguments)
+    assert done.exit_code == 0, done.output
+    return done
+
+
 def refusal(*arguments):
     result = invoke(*arguments)
     assert result.exit_code != 0, result.output

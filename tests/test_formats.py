@@ -13,7 +13,7 @@ from raycascade.records import FORMAT_VERSION
 from raycascade.runs.history import read_record
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.catalogue import KINDS
-from tests.support import FIXTURES, as_new_user, invoke, read
+from tests.support import FIXTURES, as_new_user, read, succeeds
 
 RUNS = ["format-1", "format-1-bullet", "format-1-loop", "format-1-occlusion", "format-1-own"]
 BANKS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.rglob("manifest.json"))
@@ -32,12 +32,6 @@ def released(tmp_path, monkeypatch):
     return enter
 
 
-def succeeds(*arguments):
-    done = invoke(*arguments)
-    assert done.exit_code == 0, done.output
-    return done.stdout
-
-
 def test_this_release_s_format_has_fixtures_of_every_kind():
     """A new format version, or a new kind of study, needs its own before it is released."""
     newest = [folder for folder in FIXTURES.iterdir() if f"format-{FORMAT_VERSION}" in folder.name]
@@ -53,7 +47,7 @@ def test_every_fixture_is_tested():
 def test_a_released_bank_verifies_and_replays(bank, released):
     released(bank.parts[0])
     opened = raycascade.Bank(Path(*bank.parts[1:]))
-    said = succeeds("bank", "verify", opened.folder, "--replay", "all", "--trust-code")
+    said = succeeds("bank", "verify", opened.folder, "--replay", "all", "--trust-code").stdout
     assert f"{len(opened)} states replayed" in said
     if opened.manifest.encoder:
         assert opened.read()["features"].shape == (len(opened), 16, 384)
@@ -81,6 +75,8 @@ def require_kept(before, after):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.shared_ray
+@pytest.mark.usefixtures("without_page")
 def test_a_released_run_is_not_resealed(name, released, request):
     if name != "format-1-own":  # Only loading a user's model can tell whether it has changed.
         request.getfixturevalue("without_ray")
@@ -89,15 +85,18 @@ def test_a_released_run_is_not_resealed(name, released, request):
     assert read(Path("run/report.json"))["history"] == before["history"]
 
 
+@pytest.mark.shared_ray
+@pytest.mark.usefixtures("without_page")
 def test_a_released_seal_is_audited_on_the_states_that_it_fixed(released):
     released("format-1-own")
     (seal,) = CascadeRun(Path("sealed")).current_seals()
-    succeeds("audit", "sealed", "--trust-code")
+    succeeds("audit", "sealed", "--trust-code", "--workers", 1)
     audit = read(Path("sealed/report.json"))["audits"]["main"]
     assert (audit["seal"], audit["banks"]["audit"]["first_seed"]) == (seal.digest, FIRST_SEED)
     succeeds("replay", "sealed")
 
 
+@pytest.mark.shared_ray
 def test_a_released_evaluation_is_read_and_repeated(released):
     before = read(released("format-1-own") / "eval" / "report.json")["models"]
     table = pl.read_parquet("eval/states.parquet").filter(kind="models")
@@ -105,7 +104,9 @@ def test_a_released_evaluation_is_read_and_repeated(released):
     gap = raycascade.compare(table, **roles)["comparisons"]["coarse"]["estimate"]
     assert gap == pytest.approx(before["coarse"]["minus"]["models"]["fine"]["estimate"])
     models = ["--model=coarse=puck.py:Glider,drag=0.2", "--model=fine=puck.py:Glider,drag=0.8"]
-    after = json.loads(succeeds("eval", "banks/simulator", *models, "--out", "eval", "--json"))
+    after = json.loads(
+        succeeds("eval", "banks/simulator", *models, "--out", "eval", "--json").stdout
+    )
     for label, model in after["models"].items():
         for key in ("regret", "top1", "weights_sha256", "code_sha256"):
             assert model[key] == before[label][key]

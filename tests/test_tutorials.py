@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import read
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parent.parent / "docs"
 
 

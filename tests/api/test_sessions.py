@@ -15,6 +15,8 @@ from raycascade.engine.request import Request
 from raycascade.errors import RaycascadeError
 from tests.examples import Glider, Puck, small_bank, speed
 
+pytestmark = pytest.mark.shared_ray
+
 
 @pytest.fixture(scope="module")
 def bank(tmp_path_factory):

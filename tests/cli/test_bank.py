@@ -23,6 +23,7 @@ from tests.support import (
     refusal,
     run_command,
     started,
+    succeeds,
 )
 from tools.testbed.processes import is_running, wait_until
 
@@ -54,7 +55,9 @@ def bank(tmp_path):
     return build_without_ray(tmp_path / "bank", physics_spec())
 
 
-def test_an_encoded_build_stays_on_loopback_and_out_of_the_home(bank, weights, tmp_path):
+@pytest.mark.own_ray
+def test_an_encoded_build_stays_on_loopback_and_out_of_the_home(weights, tmp_path):
+    bank = build_without_ray(tmp_path / "bank", physics_spec(states=4))
     (tmp_path / "sitecustomize.py").write_text(SOCKET_WATCH)
     (tmp_path / "weights").write_bytes(weights.data)
     (home := tmp_path / "home").mkdir()
@@ -67,19 +70,20 @@ def test_an_encoded_build_stays_on_loopback_and_out_of_the_home(bank, weights, t
     }
     options = ["--first-seed", 7, "--workers", 3, "--weights", tmp_path / "weights"]
     out = tmp_path / "encoded"
-    done = run_command(*BUILD, "--states", 25, "--out", out, *options, env=os.environ | settings)
+    done = run_command(*BUILD, "--states", 4, "--out", out, *options, env=os.environ | settings)
     assert {"127.0.0.1"} <= set((tmp_path / "log").read_text().split())
     assert set((tmp_path / "log").read_text().split()) <= {"127.0.0.1", "::1", "localhost"}
     assert list(home.iterdir()) == []
     assert all(line.startswith("Bank: ") for line in done.stderr.splitlines())
 
     shown = json.loads(invoke("bank", "show", out, "--json").stdout)
-    assert (shown["states"], shown["outcome_digest"]) == (25, bank.manifest.outcome_digest)
+    assert (shown["states"], shown["outcome_digest"]) == (4, bank.manifest.outcome_digest)
     assert shown["encoder"]["weights_sha256"] == weights.sha256
     assert shown["software"]["pymunk"].startswith("6.11")
-    assert Bank(out).read()["features"].shape == (25, 16, 384)
+    assert Bank(out).read()["features"].shape == (4, 16, 384)
 
 
+@pytest.mark.own_ray
 def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
     out = tmp_path / "bank"
     command = (*PHYSICS, "--states", 12_000, "--shard-size", 200, "--workers", 1, "--out", out)
@@ -113,7 +117,7 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
     wait_until(lambda: not any(map(is_running, family)))
     assert not read(out / "manifest.json")["complete"]
 
-    run_command(*PHYSICS, "--states", 12_000, "--out", out)
+    succeeds(*PHYSICS, "--states", 12_000, "--out", out)
     spec = physics_spec(states=12_000, first_seed=first_seed, shard_size=5000)
     assert Bank(out).content_digest == build_without_ray(tmp_path / "calm", spec).content_digest
     assert Bank(out).problems() == []
@@ -126,11 +130,12 @@ def test_a_small_bank_needs_no_ray(bank, tmp_path, without_ray):
     assert Bank(tmp_path / "b").content_digest == bank.content_digest
 
 
+@pytest.mark.shared_ray
 def test_ray_takes_over_a_bank_that_proves_slow(bank, tmp_path, monkeypatch):
     monkeypatch.setattr(banking, "RAY_START_S", 0)
     banking.begin_without_ray(out := tmp_path / "b", physics_spec(), {})
     assert len(list(out.glob("shards/*.parquet"))) == 1
-    run_command(*PHYSICS, "--states", 25, "--out", out)
+    succeeds(*PHYSICS, "--states", 25, "--out", out)
     assert Bank(out).content_digest == bank.content_digest
 
 

@@ -21,9 +21,10 @@ def views():
 
 
 @pytest.fixture(scope="module")
-def reference(views):
+def reference(views, weights):
     """Pillow and an untouched timm model, in float32."""
-    model = timm.create_model(DINOV2, pretrained=True, img_size=224).eval()
+    local = {"file": weights.path}
+    model = timm.create_model(DINOV2, True, pretrained_cfg_overlay=local, img_size=224).eval()
     images = np.stack([Image.fromarray(view).resize((224, 224), Image.BICUBIC) for view in views])
     images = (images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     with torch.no_grad():

@@ -20,6 +20,8 @@ from raycascade.engine.shared import Shared
 from raycascade.engine.tasks import run_tasks
 from raycascade.errors import RaycascadeError
 
+pytestmark = pytest.mark.own_ray
+
 EXACT = {"matmul": "highest", "cudnn_tf32": False, "deterministic": True, "benchmark": False}
 
 

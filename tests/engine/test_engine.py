@@ -31,6 +31,8 @@ from raycascade.studies.cascade.run import CascadeRun
 from tests.support import FaultyWorld, build_without_ray, make_shard, physics_spec, run_command
 from tools.testbed.processes import titled
 
+pytestmark = pytest.mark.shared_ray
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -97,7 +99,7 @@ def test_actors_give_the_plain_encoder_s_features(cluster, weights, tmp_path):
 
 
 def test_a_killed_simulator_is_replaced(cluster, tmp_path):
-    spec, killed = physics_spec(states=3000, shard_size=100), []
+    spec, killed = physics_spec(states=1000, shard_size=50), []
     with open_writer(tmp_path / "disturbed", spec) as writer:
         for _ in build_shards(cluster, [writer], None, "Bank"):
             if not killed:

@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.storage.files import locate
+from raycascade.worlds.bullet.world import Bullet
 from tests import examples as examples
 from tests.support import (
     COMMAND,
@@ -26,10 +28,14 @@ from tests.support import (
 from tools.testbed.nodes import Nodes, can_mount
 from tools.testbed.processes import wait_until
 
-pytestmark = pytest.mark.skipif(not can_mount(), reason="needs mount namespaces")
+pytestmark = [
+    pytest.mark.own_ray,
+    pytest.mark.skipif(not can_mount(), reason="needs mount namespaces"),
+]
 
 PACKAGE = Path(raycascade.__file__).parent
-BUILD = ("bank", "build", "--env", "pusht", "--encode", "none", "--first-seed", "7")
+# Each node and job has a copy of the package, in which PushT's kernels would be compiled anew.
+BUILD = ("bank", "build", "--env", "bullet", "--encode", "none", "--first-seed", "7")
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +44,8 @@ def head_disk(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def nodes(head_disk, s3):
-    with Nodes(hidden=[head_disk, PACKAGE]) as nodes:
+def nodes(head_disk, s3_server):
+    with patch.dict(os.environ, s3_server.settings), Nodes(hidden=[head_disk, PACKAGE]) as nodes:
         nodes.add()
         nodes.client = os.environ | nodes.settings
         yield nodes
@@ -47,7 +53,7 @@ def nodes(head_disk, s3):
 
 def test_a_build_outlives_its_only_node(nodes, head_disk):
     out, (first,) = head_disk / "bank", nodes.workers
-    options = ["--states", 6000, "--shard-size", 200, "--out", out, "--address", nodes.address]
+    options = ["--states", 1500, "--shard-size", 50, "--out", out, "--address", nodes.address]
     with started(*BUILD, *options, env=nodes.client) as process:
         wait_until(lambda: len(list(out.glob("shards/*.parquet"))) >= 3)
         for folder in (head_disk, PACKAGE):
@@ -60,7 +66,9 @@ def test_a_build_outlives_its_only_node(nodes, head_disk):
     assert len(stdout.splitlines()) == 1
     assert len(early) < 30
     assert early == {path: path.stat().st_mtime_ns for path in early}
-    expected = build_without_ray(head_disk / "calm", physics_spec(states=6000, shard_size=200))
+    expected = build_without_ray(
+        head_disk / "calm", physics_spec(world=Bullet(), states=1500, shard_size=50)
+    )
     assert Bank(out).manifest == expected.manifest
 
 
@@ -108,7 +116,7 @@ def test_a_job_s_results_come_back_and_outlive_it(nodes, tmp_path):
     # Ray would send the job to this address instead.
     environment = nodes.client | {"RAY_ADDRESS": "http://127.0.0.1:9"}
     done = run_command("submit", spec, "--address", nodes.url, "--out", out, env=environment)
-    expected = build_without_ray(tmp_path / "calm", physics_spec()).content_digest
+    expected = build_without_ray(tmp_path / "calm", physics_spec(world=Bullet())).content_digest
     assert "holds 25 states" in done.stdout
     assert (Bank(out).content_digest, Bank(out).problems()) == (expected, [])
     assert nodes.settings["RAY_AUTH_TOKEN"] not in done.stdout + done.stderr
@@ -134,10 +142,12 @@ def test_a_job_s_status_is_the_command_s(nodes, tmp_path):
     assert "needs its token" in refused.stderr
 
 
-def test_plain_ray_job_submit_cannot_lose_its_results(nodes, uri):
+def test_plain_ray_job_submit_cannot_lose_its_results(nodes, uri, tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+
     def submit(out):
         ray = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", nodes.url]
-        job = ["--working-dir", PACKAGE.parent, "--", *COMMAND, *BUILD, "--states", "25"]
+        job = ["--working-dir", tmp_path, "--", *COMMAND, *BUILD, "--states", "25"]
         command = [*ray, *job, "--out", out]
         return subprocess.run(command, env=nodes.client, capture_output=True, text=True)
 

@@ -17,6 +17,8 @@ from raycascade.errors import RaycascadeError
 from tests.support import started
 from tools.testbed.processes import family, is_running, wait_until
 
+pytestmark = pytest.mark.own_ray
+
 
 @pytest.fixture
 def ray_tmpdir(monkeypatch):

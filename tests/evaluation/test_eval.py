@@ -10,17 +10,14 @@ import scipy.stats
 
 import raycascade
 from raycascade import RaycascadeError
+from raycascade.encoders.spec import load_weights
 from tests import examples as examples
 from tests.examples import small_bank
 from tests.support import browsing, flip_a_bit, invoke, read, refusal
 
+pytestmark = pytest.mark.shared_ray
+
 GLIDER = "tests.examples:Glider"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _one_ray(_own_settings):
-    with raycascade.session(workers=2):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -268,7 +265,8 @@ def test_a_build_from_a_file_with_another_encoder_feeds_a_model(tmp_path):
     encoder = {"encoder": "resnet18.a1_in1k", "precision": "float32"}
     bank = raycascade.build_bank(tmp_path / "b", "pusht", starts=file, shard_size=2, **encoder)
     assert bank.read()["state"] == pytest.approx(np.array(starts))
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    local = {"file": load_weights(None, "resnet18.a1_in1k").path}
+    model = timm.create_model("resnet18.a1_in1k", True, pretrained_cfg_overlay=local).eval()
     views = bank.query().frames(224, "bicubic-antialias", crop=True) / 255
     pixels = torch.tensor((views - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float()
     with torch.no_grad():

@@ -13,6 +13,8 @@ from raycascade.banks.writer import open_writer
 from tests.examples import glide, small_bank
 from tests.support import as_new_process, invoke, read, refusal
 
+pytestmark = pytest.mark.shared_ray
+
 CODE = '''
 import json
 import numpy as np
@@ -73,11 +75,10 @@ BUILD = ["bank", "build", "--env", "mine.py:Icy", "--states", 40, "--out", "bank
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory, _own_settings):
+def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reuse")
     (folder / "mine.py").write_text(f"FOLDER = {str(folder)!r}\n{CODE}")
-    with raycascade.session(workers=2):
-        yield folder
+    return folder
 
 
 @pytest.fixture
@@ -193,7 +194,7 @@ def test_edited_code_draws_only_if_it_reproduces_the_bank(bank, change):
 def sealed(home):
     (home / "settings.json").write_text('{"ice": 0.9, "ink": 255, "drag": 0.9, "sign": 1}')
     (home / "study.toml").write_text(STUDY)
-    raycascade.run_study(home / "study.toml", home / "run", through="seal")
+    raycascade.run_study(home / "study.toml", home / "run", through="seal", workers=1)
     return home
 
 

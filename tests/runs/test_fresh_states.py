@@ -6,25 +6,26 @@ from pathlib import Path
 
 import pytest
 
-import raycascade
 from raycascade.runs.publishing import publish
 from raycascade.studies.cascade.kind import KIND
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.studies.catalogue import kind_of
-from tests.support import FIXTURES, TINY_STUDY, as_new_process, invoke, read, run_command
+from tests.support import FIXTURES, TINY_STUDY, as_new_process, invoke, read, succeeds
+
+pytestmark = pytest.mark.shared_ray
 
 THIRD = "\n[audits.third]\nbanks = { only = 24 }\n"
 
 
 def first_seeds(folder):
-    seals = kind_of(folder)(folder).current_seals()
+    seals = kind_of(folder).run_type(folder).current_seals()
     return [seed for seal in seals for seed in seal.fresh_seeds.values()]
 
 
 def sealed(folder, study, *options):
     """The first seed of each bank, once the run is sealed for this study."""
     (file := folder.parent / "changed.toml").write_text(study)
-    done = invoke("stage", "seal", file, "--out", folder, *options)
+    done = invoke("stage", "seal", file, "--out", folder, "--workers", 1, *options)
     assert done.exit_code == 0, done.output
     return first_seeds(folder)
 
@@ -44,7 +45,7 @@ def sealed(folder, study, *options):
         ("latent_size = 8", "latent_size = 8\nescalation_limit = 0.9999"),
     ],
 )
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_a_free_change_keeps_the_states(run_copy, old, new):
     before = first_seeds(run_copy)
     assert sealed(run_copy, TINY_STUDY.replace(old, new)) == before
@@ -54,7 +55,7 @@ def test_a_free_change_keeps_the_states(run_copy, old, new):
 
 
 @pytest.mark.parametrize("setting", ["price = 0.003", "escalation_limit = 0.1"])
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_another_policy_gets_fresh_states_and_the_first_gets_its_own_back(run_copy, setting):
     before = first_seeds(run_copy)
     assert not set(sealed(run_copy, f"{setting}\n{TINY_STUDY}")) & set(before)
@@ -62,7 +63,7 @@ def test_another_policy_gets_fresh_states_and_the_first_gets_its_own_back(run_co
     assert sealed(run_copy, TINY_STUDY.replace("draws = 2000", "draws = 2001")) == before
 
 
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_other_times_give_fresh_states_but_their_label_does_not(run_copy, tmp_path):
     before, file = first_seeds(run_copy), tmp_path / "times.json"
     times = read(next(run_copy.glob("artifacts/latency.*")))
@@ -72,7 +73,7 @@ def test_other_times_give_fresh_states_but_their_label_does_not(run_copy, tmp_pa
     assert not set(sealed(run_copy, TINY_STUDY, "--latency", file)) & set(before)
 
 
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_no_two_banks_of_a_study_share_states_however_audits_come_and_go(run_copy):
     before = first_seeds(run_copy)
     *kept, third = sealed(run_copy, TINY_STUDY + THIRD)
@@ -84,7 +85,7 @@ def test_no_two_banks_of_a_study_share_states_however_audits_come_and_go(run_cop
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-1-occlusion"])
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_a_released_seal_hands_on_its_states(name, tmp_path):
     run = shutil.copytree(FIXTURES / name / "run", tmp_path / "run")
     before, study = first_seeds(run), (FIXTURES / name / "study.toml").read_text()
@@ -92,13 +93,13 @@ def test_a_released_seal_hands_on_its_states(name, tmp_path):
     assert list(read(run / "run.json")["current"]) == ["again"]
 
 
+@pytest.mark.usefixtures("without_page")
 def test_only_the_gated_controller_decides_an_occlusion_audit_s_episodes(tmp_path):
     run = shutil.copytree(FIXTURES / "format-1-occlusion" / "run", tmp_path / "run")
     before = first_seeds(run)
     study = (FIXTURES / "format-1-occlusion" / "study.toml").read_text().replace("fair = {}, ", "")
-    with raycascade.session(workers=2):
-        assert sealed(run, study) == before
-        assert not set(sealed(run, f"band = [0.13, 0.6]\n{study}")) & set(before)
+    assert sealed(run, study) == before
+    assert not set(sealed(run, f"band = [0.13, 0.6]\n{study}")) & set(before)
 
 
 def test_remarks_names_and_timing_again_keep_the_states_of_own_models(tmp_path, monkeypatch):
@@ -107,26 +108,27 @@ def test_remarks_names_and_timing_again_keep_the_states_of_own_models(tmp_path, 
     before, study = first_seeds(run := home / "run"), Path("study.toml").read_text()
     Path("moved.py").write_text(Path("puck.py").read_text() + "# A remark.\n")
     study = "ridge_alpha = 2\n" + study.replace("puck.py", "moved.py").replace("there", "goal")
-    with raycascade.session(workers=2):
-        assert sealed(run, study) == before
-        assert len(list(run.glob("artifacts/latency.*"))) == 2
-        printed = invoke("run", "changed.toml", "--out", run).stdout
-        assert "states seen before" in printed
-        assert "fresh states" not in printed + (run / "report.html").read_text()
-        assert not set(sealed(run, study.replace("drag=0.8", "drag=0.7"))) & set(before)
+    assert sealed(run, study) == before
+    assert len(list(run.glob("artifacts/latency.*"))) == 2
+    printed = invoke("run", "changed.toml", "--out", run).stdout
+    assert "states seen before" in printed
+    assert "fresh states" not in printed + (run / "report.html").read_text()
+    assert not set(sealed(run, study.replace("drag=0.8", "drag=0.7"))) & set(before)
 
 
+@pytest.mark.usefixtures("without_page")
 def test_the_order_of_the_pairs_keeps_the_states(run_copy):
     before = first_seeds(run_copy)
     assert sealed(run_copy, TINY_STUDY.replace("pairs = [1, 2]", "pairs = [2, 1]")) == before
 
 
+@pytest.mark.usefixtures("without_page")
 def test_a_bank_that_is_built_while_its_run_is_held_is_in_the_history_too(run_copy, tmp_path):
     sealed(run_copy, f"price = 0.003\n{TINY_STUDY}")
     seal = CascadeRun(run_copy).current_seals()[0]
     options = ["--encode", "none", "--out", tmp_path / "bank", "--workers", 1]
     with CascadeRun.held(run_copy) as held:
-        run_command("bank", "build", "--seal", run_copy / seal.file, *options)
+        succeeds("bank", "build", "--seal", run_copy / seal.file, *options)
         assert publish(KIND, held)["history"]["seals"][2]["opened"]
     assert invoke("replay", run_copy).exit_code == 0
 

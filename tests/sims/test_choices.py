@@ -41,9 +41,12 @@ def test_mid_episode_starts_and_relative_actions_equal_gym_pusht(contact):
     env = PushTEnv(obs_type="pixels", observation_width=224, observation_height=224)
 
     def after(seed, *sequences):
-        seen, info = env.reset(seed=seed)
+        env.obs_type = "state"  # Only the last frame is wanted.
+        _, info = env.reset(seed=seed)
         for action in np.concatenate(sequences):
-            seen, *_, info = env.step(np.array(env.agent.position) + 100 * action)
+            *_, info = env.step(np.array(env.agent.position) + 100 * action)
+        env.obs_type = "pixels"
+        seen = env.get_obs()
         return [*info["pos_agent"], *info["block_pose"]], info["vel_agent"].tolist(), seen
 
     for seed, history in enumerate(rows["history"]):

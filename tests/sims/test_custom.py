@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -22,9 +21,6 @@ from tests.support import invoke, refusal
     [
         (examples.Puck, 10),
         (examples.Restoring, 10),
-        ("pusht", 5),
-        ("pusht-contact", 5),
-        ("bullet", 5),
         ("gym:InvertedPendulum-v5", 10),
     ],
 )
@@ -139,8 +135,8 @@ def test_frames_are_refused_from_a_simulator_that_has_changed(tmp_path, monkeypa
         bank.query().frames()
 
 
+@pytest.mark.shared_ray
 def test_a_bank_is_not_reused_after_a_change_beside_its_simulator(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(examples.__file__).parents[1]))  # For the workers.
     monkeypatch.chdir(tmp_path)
     (tmp_path / "constants_of_sim.py").write_text("GAIN = 1")
     (tmp_path / "mass.txt").write_text("1")

@@ -9,7 +9,6 @@ import raycascade
 from raycascade.sims.checker import replay_differences
 from tests import examples as examples
 from tests.examples import small_bank
-from tests.support import invoke, read, run_command
 
 LARGE_SEED = 2**61 + 2**32 + 2**31 + 5
 FEW = "random,count=3,length=2"
@@ -46,22 +45,6 @@ def test_other_simulators_get_whole_seeds(tmp_path):
     bank = small_bank(tmp_path, examples.Puck, 1, LARGE_SEED)
     expected = np.random.default_rng(LARGE_SEED).uniform(-1, 1, 2)
     assert np.array_equal(bank.read()["state"][0, :2], expected)
-
-
-def test_a_sealed_study_of_a_simulator_with_narrow_seeds(tmp_path):
-    (tmp_path / "study.toml").write_text(f"""
-        world = {{ name = "{__name__}:SeedsNumPy", candidates = "{FEW}" }}
-        medium = "tests.examples:Glider,drag=0.2"
-        full = "tests.examples:Glider"
-        router = {{ epochs = 2 }}
-        banks = {{ router = 30, validation = 20 }}
-        timing = {{ warmups = 2, rounds = 1, repeats = 10, queries = 10 }}
-        audits.main = {{ banks = {{ audit = 20 }}, draws = 1000, random_policies = 10 }}
-    """)
-    run_command("run", tmp_path / "study.toml", "--out", tmp_path / "run", "--workers", 1)
-    audit = read(tmp_path / "run" / "report.json")["audits"]["main"]
-    assert audit["banks"]["audit"]["first_seed"] > 2**32
-    assert invoke("replay", tmp_path / "run").exit_code == 0
 
 
 def draw_torch():

@@ -63,6 +63,7 @@ def test_a_stranger_s_bank_is_read_without_its_code(marker, monkeypatch):
     assert raycascade.Bank("bank", trust_code=True).query().frames().max() == 255
 
 
+@pytest.mark.own_ray
 def test_workers_are_held_to_what_the_driver_trusts(marker, monkeypatch):
     as_new_user(monkeypatch, marker.parent / "stranger")
     with raycascade.session(workers=1):

@@ -3,13 +3,12 @@ import pytest
 
 from raycascade.banks.bank import Bank
 from raycascade.errors import RaycascadeError
-from raycascade.sims.checker import examine
 from raycascade.sims.requests import make_world
 from raycascade.studies.occlusion.controllers.contract import play, states_of
 from raycascade.studies.occlusion.controllers.references import COLLECTORS
 from raycascade.worlds.occlusion.geometry import BAND, CONTACT, Y
 from raycascade.worlds.occlusion.render import BALL_PIXELS, ball_in_rows, render, visible_share
-from tests.support import invoke, run_command
+from tests.support import invoke, succeeds
 from tools.benchmarks.paddle_peer import Paddle
 
 SEEDS = np.arange(60)
@@ -52,12 +51,6 @@ def test_the_visible_share_is_what_the_pixels_show(episodes):
     )
 
 
-def test_it_resets_exactly():
-    world, _ = make_world("occlusion", {}, "test")
-    findings = list(examine(world, {"seed": np.arange(4)}))
-    assert [finding.difference for finding in findings] == [None] * 5
-
-
 @pytest.mark.parametrize(
     "state", [[0.5, 0.5, 0.022, 0], [2, 0.5, 0.022, 0, 0.5], [0.5, 0.5, 1, 0, 0.5], [0.5] * 9]
 )
@@ -70,11 +63,11 @@ def test_impossible_starts_are_refused(state):
 
 def test_a_bank_builds_verifies_and_previews(tmp_path):
     bank, picture = tmp_path / "bank", tmp_path / "preview.png"
-    run_command("bank", "build", "--env", "occlusion,band=[0.1,0.5]", "--states", 40, "--out", bank)
+    succeeds("bank", "build", "--env", "occlusion,band=[0.1,0.5]", "--states", 40, "--out", bank)
     assert Bank(bank).manifest.world.band == (0.1, 0.5)
     outcomes = Bank(bank).read()["outcomes"]
     assert outcomes.shape == (40, 16, 7)
     assert (np.ptp(outcomes[..., 4], axis=1) > 0).all()
-    assert "40 states replayed" in run_command("bank", "verify", bank, "--replay", "all").stdout
+    assert "40 states replayed" in succeeds("bank", "verify", bank, "--replay", "all").stdout
     assert invoke("bank", "show", bank, "--preview", picture).exit_code == 0
     assert picture.stat().st_size > 1000

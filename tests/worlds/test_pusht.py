@@ -17,6 +17,13 @@ WORLD = PushT()
 NO_TARGETS = np.empty((0, 2))
 
 
+class Unrewarded(PushTEnv):
+    """gym-pusht spends much of a step on its reward, which no state or frame depends on."""
+
+    def _get_coverage(self):
+        return 0.0
+
+
 def crop(frame, centre, side):
     view = np.empty((side, side, 3), np.uint8)
     crop_into(frame, np.array(centre, float), view)
@@ -36,7 +43,7 @@ def touching(env):
 
 def test_states_and_outcomes_equal_gym_pusht_bit_for_bit():
     seeds = np.r_[np.arange(800), 2**62 - 100 + np.arange(200)]
-    simulator, env = WORLD.simulator(), PushTEnv()
+    simulator, env = WORLD.simulator(), Unrewarded()
     starts = simulator.checkpoint(seeds)
     actions = simulator.world.own_candidates(starts.states)
     outcomes = simulator.rollout(starts, actions)
@@ -59,7 +66,7 @@ def test_states_and_outcomes_equal_gym_pusht_bit_for_bit():
 
 
 def test_changing_targets_equal_gym_pusht():
-    simulator, env = PushT(hold=3).simulator(), PushTEnv()
+    simulator, env = PushT(hold=3).simulator(), Unrewarded()
     starts = simulator.checkpoint(np.arange(150))
     actions = np.random.default_rng(0).uniform(0, 512, (150, 1, 8, 2))
     outcomes = simulator.rollout(starts, actions)
@@ -74,7 +81,7 @@ def test_frames_equal_gym_pusht_pixel_for_pixel():
     simulator = WORLD.simulator()
     starts = simulator.checkpoint(np.arange(200))
     actions = simulator.world.own_candidates(starts.states)
-    env = PushTEnv(obs_type="pixels", observation_width=512, observation_height=512)
+    env = Unrewarded(obs_type="pixels", observation_width=512, observation_height=512)
     contacts = []
     for seed, checkpoint in enumerate(starts.checkpoints):
         for targets in (NO_TARGETS, *actions[seed]):

@@ -30,12 +30,16 @@ from tests.support import (
     refusal,
     run_command,
     started,
+    succeeds,
 )
 from tools.testbed.processes import wait_until
+
+pytestmark = pytest.mark.shared_ray
 
 STUDY = """
 world = { name = "bullet" }
 regimes = [{ walls = 1 }, { horizon = 72, speed = 2 }]
+encoder = "resnet18.a1_in1k"
 pairs = [1, 2]
 latent_size = 8
 banks = { training = 8, selection = 2, calibration = 12, router = 15, validation = 10 }
@@ -63,9 +67,10 @@ def bullet(tmp_path_factory):
     with started("run", study, "--out", folder, "--workers", 1) as process:
         wait_until(lambda: len(list(folder.glob("artifacts/*.progress"))) == 4)
         process.terminate()
-        process.communicate(timeout=60)
+        _, stderr = process.communicate(timeout=60)
+    assert "pybullet" not in stderr
     interrupted = shutil.copytree(folder, home / "interrupted")
-    done = run_command("run", study, "--out", folder)
+    done = succeeds("run", study, "--out", folder, "--workers", 1)
     audit = read(folder / "report.json")["audits"]["main"]
     return SimpleNamespace(
         study=study, folder=folder, interrupted=interrupted, done=done, audit=audit
@@ -81,7 +86,7 @@ def test_training_resumes_from_its_last_epoch_to_the_same_weights(bullet):
     kept[0].write_bytes(kept[0].read_bytes()[:-100])
     for path in kept[1:]:
         path.unlink()
-    run_command("stage", "predictors", bullet.study, "--out", bullet.interrupted)
+    succeeds("stage", "predictors", bullet.study, "--out", bullet.interrupted, "--workers", 1)
     # Their names hold their hashes.
     names = {path.name for path in bullet.interrupted.glob("artifacts/*")}
     assert len(names) == 5
@@ -102,7 +107,6 @@ def test_each_bank_is_in_its_regime_and_the_run_replays(bullet):
         "open": (54, 1.2, 0),
     }
     assert tuple(bullet.audit["policies"]) == POLICIES
-    assert "pybullet" not in bullet.done.stderr
     assert "all statistics are identical" in invoke("replay", bullet.folder).stdout
 
 
@@ -166,7 +170,8 @@ def test_a_plan_foretells_the_frames_and_the_disk(bullet, finished):
     for run in (bullet, finished):
         stages = list(CascadePlan(load_study(str(run.study))).stages())
         banks = [Bank(path.parent).read() for path in run.folder.rglob("manifest.json")]
-        frames = sum(rows[c].size for rows in banks for c in rows if c.endswith("features")) // 6144
+        features = [rows[name] for rows in banks for name in rows if name.endswith("features")]
+        frames = sum(np.prod(each.shape[:-2]) for each in features)
         assert sum(stage.frames for stage in stages) == frames
         size = sum(path.stat().st_size for path in run.folder.rglob("*") if path.is_file())
         assert sum(stage.bytes for stage in stages) == pytest.approx(size, rel=0.2)
@@ -191,7 +196,11 @@ def test_presets_audit_the_paper_s_regimes(preset):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"bullet"', '"bulet"', "Known: pusht, bullet"),
+        (
+            '"bullet"',
+            '"bulet"',
+            "Unknown world 'bulet'. Known: pusht, pusht-contact, pusht-loop, bullet",
+        ),
         ('"bullet"', '"bullet", hold = 3', "world: unknown key 'hold'"),
         ('"bullet"', '"bullet", wals = 3', "did you mean 'walls'"),
         ("walls = 1", "walls = 5", "regimes.0: walls: input should be less than or equal to 4"),

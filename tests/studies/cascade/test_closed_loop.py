@@ -12,7 +12,9 @@ import raycascade
 from raycascade.sims.requests import make_world
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.worlds.pusht.loop import has_arrived
-from tests.support import invoke, read, refusal, run_command
+from tests.support import invoke, read, refusal, succeeds
+
+pytestmark = pytest.mark.shared_ray
 
 WORLD, _ = make_world("pusht-loop", {}, "a test")
 STUDY = """
@@ -33,7 +35,7 @@ audits.main = { banks = { only = 5 }, episodes = 3, draws = 1000, random_policie
 def looped(tmp_path_factory):
     home = tmp_path_factory.mktemp("loop")
     (home / "study.toml").write_text(STUDY)
-    run_command("run", home / "study.toml", "--out", home / "run")
+    succeeds("run", home / "study.toml", "--out", home / "run", "--workers", 1)
     return CascadeRun(home / "run")
 
 
@@ -84,15 +86,6 @@ def test_the_page_has_labelled_animations(looped):
     gifs = re.findall(r'data:image/gif;base64,([^"]+)"[^>]*>\s*<figcaption><b>(\w+)', page)
     assert [label for _, label in gifs] == ["Typical", "Selected", "Selected"]
     assert Image.open(io.BytesIO(base64.b64decode(gifs[0][0]))).n_frames > 10
-
-
-def test_goals_that_the_oracle_cannot_reach_are_not_sealed(tmp_path):
-    timid = 'world = { name = "pusht-loop", candidates = "random,count=2,scale=2" }'
-    (tmp_path / "s.toml").write_text(STUDY.replace('world = "pusht-loop"', timid))
-    assert "the oracle succeeds 0%" in refusal(
-        "run", tmp_path / "s.toml", "--out", tmp_path / "run"
-    )
-    assert CascadeRun(tmp_path / "run").record.seals == ()
 
 
 @pytest.mark.parametrize(

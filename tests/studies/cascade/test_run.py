@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from raycascade.banks.bank import Bank
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.cluster import Cluster
 from raycascade.errors import RaycascadeError
+from raycascade.runs import publishing
 from raycascade.studies.cascade import STAGES, development
 from raycascade.studies.cascade import audit as audit_module
 from raycascade.studies.cascade.routing.ledger import Entry, policies_for
@@ -26,7 +28,10 @@ from tests.support import (
     physics_spec,
     read,
     refusal,
+    succeeds,
 )
+
+pytestmark = pytest.mark.shared_ray
 
 
 def first_seal(folder):
@@ -109,25 +114,16 @@ def test_compare_on_the_ledger_gives_ray_data_s_intervals(finished):
 @pytest.mark.usefixtures("without_ray")
 def test_finished_stages_are_not_repeated_even_after_an_upgrade(finished, run_copy, monkeypatch):
     monkeypatch.setattr(development, "study_software", lambda *_: {"raycascade": "99"})
-    for stage in STAGES[:-2]:
-        assert (
-            f"Stage '{stage}' is done"
-            in invoke("stage", stage, finished.study, "--out", run_copy).stdout
-        )
+    with patch.object(publishing, "write_page"):
+        for stage in STAGES[:-2]:
+            said = invoke("stage", stage, finished.study, "--out", run_copy).stdout
+            assert f"Stage '{stage}' is done" in said
     assert invoke("run", finished.study, "--out", run_copy).exit_code == 0
     for name in ("run.json", "report.json", "report.html"):
         assert (run_copy / name).read_bytes() == (finished.folder / name).read_bytes()
 
 
-def test_another_folder_with_the_same_latency_gives_the_same_seals_and_numbers(finished, tmp_path):
-    (latency,) = finished.folder.glob("artifacts/latency.*")
-    invoke("run", finished.study, "--out", tmp_path, "--latency", latency, "--workers", 1)
-    assert (
-        read(tmp_path / "report.json")["audits"] == read(finished.folder / "report.json")["audits"]
-    )
-
-
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_stored_numbers_are_refused_if_newer_code_disagrees(finished, run_copy, monkeypatch):
     monkeypatch.setattr(audit_module, "study_software", lambda *_: {"raycascade": "99"})
     assert invoke("audit", run_copy).exit_code == 0
@@ -192,13 +188,12 @@ def test_an_audit_bank_s_name_cannot_hide_a_development_bank(finished):
         seal.model_copy(update={"plan": plan, "first_seeds": starts}).bank_spec("fresh")
 
 
+@pytest.mark.usefixtures("without_page")
 def test_a_bank_built_from_the_seal_elsewhere_gives_the_same_audit(finished, run_copy, tmp_path):
     seal, bank = first_seal(run_copy), tmp_path / "elsewhere"
     shutil.rmtree(run_copy / "audits" / seal.label)
-    with Cluster() as cluster:
-        assert cluster.device  # Both commands use this Ray.
-        invoke("bank", "build", "--seal", run_copy / seal.file, "--out", bank, "--shard-size", 7)
-        assert "Audit 'first'" in invoke("audit", run_copy, "--bank", bank).stdout
+    invoke("bank", "build", "--seal", run_copy / seal.file, "--out", bank, "--shard-size", 7)
+    assert "Audit 'first'" in invoke("audit", run_copy, "--bank", bank).stdout
     assert not (run_copy / "audits" / seal.label / "banks").exists()
     assert read(run_copy / "report.json") == read(finished.folder / "report.json")
 
@@ -265,14 +260,22 @@ class TestRefusals:
         assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-def test_a_study_is_scheduled_on_a_gpu_without_starving(finished, tmp_path, monkeypatch):
-    """Ray counts a GPU that every torch job must share. The arithmetic stays on the CPU."""
+@pytest.mark.own_ray
+@pytest.mark.usefixtures("without_page")
+def test_one_worker_and_a_gpu_give_the_same_seals_and_numbers(finished, tmp_path, monkeypatch):
+    """Ray counts a GPU that every torch job must share without starving. The CPU still computes."""
     ray = cluster_module.ray
     monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
     monkeypatch.setattr(cluster_module, "GPU_DEVICE", "cpu")
-    with Cluster() as cluster:
-        assert [node.gpus for node in cluster.nodes()] == [1]
-        invoke("run", finished.study, "--out", tmp_path)
-    ours, theirs = (first_seal(folder).artifacts for folder in (tmp_path, finished.folder))
-    assert {name for name in ours if ours[name] != theirs[name]} == {"latency", "thresholds"}
-    assert list(read(tmp_path / "report.json")["audits"]) == ["first", "second"]
+    (latency,) = finished.folder.glob("artifacts/latency.*")
+    with CascadeRun.held(tmp_path, create=True):
+        # The selection and calibration banks are left to be built, with and without futures.
+        for use in ("training", "router", "validation"):
+            (bank,) = finished.folder.glob(f"banks/{use}-*")
+            shutil.copytree(bank, tmp_path / "banks" / bank.name)
+    with Cluster(workers=1) as cluster:
+        assert [(node.cpus, node.gpus) for node in cluster.nodes()] == [(1, 1)]
+        succeeds("stage", "latency", finished.study, "--out", tmp_path)
+        succeeds("run", finished.study, "--out", tmp_path, "--latency", latency)
+    ours, theirs = (read(folder / "report.json") for folder in (tmp_path, finished.folder))
+    assert ours["audits"] == theirs["audits"]

@@ -14,7 +14,9 @@ from raycascade.sims.world import regime_of
 from raycascade.studies.cascade.routing.ledger import predicted_losses
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.worlds.pusht.world import PushT
-from tests.support import FIXTURES, invoke, read, refusal, run_command
+from tests.support import FIXTURES, invoke, read, refusal, succeeds
+
+pytestmark = pytest.mark.shared_ray
 
 BETTER = """
 pairs = [1]
@@ -35,7 +37,7 @@ audits.first = { banks = { only = 40 }, draws = 1000, random_policies = 20 }
 def better(tmp_path_factory):
     home = tmp_path_factory.mktemp("better")
     (home / "study.toml").write_text(BETTER)
-    run_command("run", home / "study.toml", "--out", home / "run")
+    succeeds("run", home / "study.toml", "--out", home / "run", "--workers", 1)
     return home / "run"
 
 

@@ -12,8 +12,11 @@ from raycascade.studies.cascade.run import CascadeRun
 from raycascade.usercode import reference
 from raycascade.worlds.pusht.world import PushT
 from tests import examples
+from tests.sims.test_ordinary_simulators import SeedsNumPy
 from tests.studies.cascade.test_served import audited
-from tests.support import TINY_STUDY, as_new_user, invoke, read, refusal
+from tests.support import TINY_STUDY, as_new_user, invoke, read, refusal, succeeds
+
+pytestmark = pytest.mark.shared_ray
 
 MODELS = '''
 import numpy as np
@@ -66,18 +69,19 @@ audits.main = { banks = { only = 5 }, episodes = 2, draws = 1000, random_policie
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _one_ray(_own_settings):
-    with raycascade.session(workers=2):
-        yield
-
-
 def project(folder):
     shutil.copy(examples.__file__, folder)
     (folder / "models.py").write_text(MODELS)
     (folder / "study.toml").write_text(STUDY)
     np.save(folder / "drag.npy", 0.9)
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_worker():
+    """Each further one would import torch too."""
+    with raycascade.session(workers=1):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +165,14 @@ def test_they_play_episodes(tmp_path):
     assert report["audits"]["main"]["closed_loop"]["episodes"] == 2
 
 
+def test_goals_that_the_oracle_cannot_reach_are_not_sealed(tmp_path):
+    timid = '{ name = "pusht-loop", candidates = "random,count=2,scale=2" }'
+    (tmp_path / "models.py").write_text(IN_LOOPS)
+    (study := tmp_path / "study.toml").write_text(LOOP_STUDY.replace('"pusht-loop"', timid))
+    assert "the oracle succeeds 0%" in refusal("run", study, "--out", tmp_path / "run")
+    assert CascadeRun(tmp_path / "run").record.seals == ()
+
+
 def test_a_model_in_another_unit_is_refused_before_the_seal(tmp_path):
     in_centimetres = """
 class Centimetres(Glider):
@@ -174,6 +186,7 @@ class Centimetres(Glider):
     assert not CascadeRun(tmp_path / "run").record.seals
 
 
+@pytest.mark.usefixtures("without_page")
 def test_an_audit_refuses_other_weights_and_a_run_reseals_for_them(home, tmp_path, monkeypatch):
     moved = shutil.copytree(home, tmp_path / "moved")
     monkeypatch.setattr(reference, "_sources", {})
@@ -235,3 +248,21 @@ def test_bad_study_files(tmp_path, old, new, message):
     np.savez(project(tmp_path) / "s.npz", seeds=[1, 2])
     (tmp_path / "study.toml").write_text(STUDY.replace(old, new))
     assert message in refusal("run", tmp_path / "study.toml", "--plan")
+
+
+@pytest.mark.usefixtures("without_page")
+def test_a_sealed_study_of_a_simulator_with_narrow_seeds(tmp_path):
+    (tmp_path / "study.toml").write_text(f"""
+        world.name = "{SeedsNumPy.__module__}:SeedsNumPy"
+        world.candidates = "random,count=3,length=2"
+        medium = "tests.examples:Glider,drag=0.2"
+        full = "tests.examples:Glider"
+        router = {{ epochs = 2 }}
+        banks = {{ router = 30, validation = 20 }}
+        timing = {{ warmups = 2, rounds = 1, repeats = 10, queries = 10 }}
+        audits.main = {{ banks = {{ audit = 20 }}, draws = 1000, random_policies = 10 }}
+    """)
+    succeeds("run", tmp_path / "study.toml", "--out", tmp_path / "run", "--workers", 1)
+    audit = read(tmp_path / "run" / "report.json")["audits"]["main"]
+    assert audit["banks"]["audit"]["first_seed"] > 2**32
+    assert invoke("replay", tmp_path / "run").exit_code == 0

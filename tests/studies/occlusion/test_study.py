@@ -9,7 +9,9 @@ from raycascade.artifacts import Store
 from raycascade.records import json_bytes
 from raycascade.studies.files import load_study
 from raycascade.studies.occlusion.seal import OcclusionRun
-from tests.support import browsing, flip_a_bit, invoke, read, refusal, run_command
+from tests.support import browsing, flip_a_bit, invoke, read, refusal, succeeds
+
+pytestmark = pytest.mark.shared_ray
 
 STUDY = """
 kind = "occlusion"
@@ -49,7 +51,7 @@ episodes.other = { count = 4, first_seed = 6000, band = "short" }
 def done(tmp_path_factory):
     home = tmp_path_factory.mktemp("occlusion")
     (study := home / "study.toml").write_text(STUDY)
-    stdout = run_command("run", study, "--out", home / "run").stdout
+    stdout = succeeds("run", study, "--out", home / "run", "--workers", 1).stdout
     audit = read(home / "run/report.json")["audits"]["main"]
     return SimpleNamespace(study=study, folder=home / "run", stdout=stdout, audit=audit)
 
@@ -95,7 +97,7 @@ def test_the_gate_follows_its_criteria(done):
     assert (gate["seeds_met"], gate["passed"]) == (passing, passing == 2)
 
 
-@pytest.mark.usefixtures("without_ray")
+@pytest.mark.usefixtures("without_ray", "without_page")
 def test_a_finished_run_is_not_repeated_and_replays(done, copy):
     assert raycascade.run_study(done.study, copy) == read(done.folder / "report.json")
     assert invoke("audit", copy).exit_code == 0
@@ -106,7 +108,7 @@ def test_a_finished_run_is_not_repeated_and_replays(done, copy):
 def test_eval_gives_the_audit_s_numbers_with_other_batches(done):
     fresh = done.audit["sets"]["fresh"]
     options = "--run", done.folder, "--first-seed", fresh["first_seed"], "--episodes", 32
-    result = json.loads(run_command("occlusion", "eval", *options, "--json", "--workers", 1).stdout)
+    result = json.loads(succeeds("occlusion", "eval", *options, "--json", "--workers", 1).stdout)
     for name in ("oracle", "random", "pos/0", "ff/1", "tracker/1", "tracker"):
         assert result["policies"][name]["reach"] == fresh["policies"][name]["reach"]
     used = OcclusionRun(done.folder).served_seal().protocol.used_seeds["tracker-1"]
@@ -114,12 +116,13 @@ def test_eval_gives_the_audit_s_numbers_with_other_batches(done):
     assert "used in development ('tracker-1')" in message
 
 
+@pytest.mark.usefixtures("without_page")
 def test_a_changed_setting_remakes_only_what_follows_it(done, copy, tmp_path):
     (study := tmp_path / "changed.toml").write_text(
         STUDY.replace("generations = 40", "generations = 2")
     )
     before = set((copy / "artifacts").iterdir())
-    assert "needs a new seal" in run_command("stage", "seal", study, "--out", copy).stderr
+    assert "needs a new seal" in succeeds("stage", "seal", study, "--out", copy).stderr
     made = {path.name.split(".")[0] for path in set((copy / "artifacts").iterdir()) - before}
     assert made == {"controller-tracker-0", "controller-tracker-1"}
 
