@@ -15,6 +15,7 @@ from raycascade.encoders.spec import load_weights
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.session import ray_session
 from raycascade.runs import publishing
+from raycascade.usercode import source
 from tests.support import TINY_STUDY, run_command
 from tools.testbed.store import BUCKET, MINIO, S3Server
 
@@ -38,6 +39,19 @@ def pytest_configure(config):
     patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     patch.setenv("GCE_METADATA_ROOT", "127.0.0.1:9")
+    patch.setattr(source, "_imported", _once_for_each_text(source._imported))
+
+
+def _once_for_each_text(imports_of):
+    """Naming a class of a test would otherwise parse every test, to find the modules it needs."""
+    known = {}
+
+    def remembering(file):
+        if (text := file.read_bytes()) not in known:
+            known[text] = list(imports_of(file))
+        return known[text]
+
+    return remembering
 
 
 def _shares_ray(item):

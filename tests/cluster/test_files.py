@@ -194,6 +194,7 @@ def test_the_slurm_job_runs_its_command_once_all_nodes_are_up(slurm_job):
         ("worker hangs", "2", "did not start within 2 s"),
     ],
 )
+@pytest.mark.slow
 def test_the_slurm_job_fails_without_all_its_nodes(slurm_job, tmp_path, fault, seconds, message):
     done = slurm_job("touch", "ran", FAULT=fault, RAYCASCADE_START_SECONDS=seconds)
     assert done.returncode == 1

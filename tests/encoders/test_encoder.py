@@ -38,6 +38,7 @@ def make(weights, precision):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("bfloat16", 0.15)])
+@pytest.mark.slow
 def test_features_match_timm(weights, views, reference, precision, tolerance):
     features = make(weights, precision)(views)
     assert (features.shape, features.dtype) == ((6, 16, 384), np.float32)

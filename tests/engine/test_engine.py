@@ -41,6 +41,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.quick
 def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     family = [process for process in family if process.status() != psutil.STATUS_ZOMBIE]
@@ -70,6 +71,7 @@ def test_ray_data_gives_the_same_draws_for_any_partitioning(cluster):
         assert np.array_equal(fan_out(cluster, resampler, 20_000, blocks=blocks), expected)
 
 
+@pytest.mark.quick
 def test_no_more_work_is_taken_until_results_are(cluster):
     spec, taken, results = physics_spec(states=20, shard_size=1), [], {}
     pool = Pool(SimulatorActor, lambda: [Shape(cpus=1)] * 2)

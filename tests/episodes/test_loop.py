@@ -20,7 +20,7 @@ from tests.examples import ForgetsVelocity, Glider, Puck, Restoring
 def play(env, seeds, make_policy, decisions):
     world, _ = make_world(env, {}, "a test")
     start, rows = draw(world, world.simulator(), {"seed": np.array(seeds)})
-    task = world.tasks()
+    task = world.tasks().only(0)
     return run_episodes(world, start, rows, make_policy(task), decisions, task), rows
 
 

@@ -42,6 +42,7 @@ def every_setting(study):
 @presets
 @seeded
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_changed_value_is_taken_as_written_or_refused(load, preset, data):
     settings = tomllib.loads("\n".join(assignments(every_setting(load_study(preset)))))
     assert load("\n".join(assignments(settings)).encode()) == load_study(preset)

@@ -86,6 +86,7 @@ def test_no_two_banks_of_a_study_share_states_however_audits_come_and_go(run_cop
 
 @pytest.mark.parametrize("name", ["format-1", "format-1-occlusion"])
 @pytest.mark.usefixtures("without_ray", "without_page")
+@pytest.mark.quick
 def test_a_released_seal_hands_on_its_states(name, tmp_path):
     run = shutil.copytree(FIXTURES / name / "run", tmp_path / "run")
     before, study = first_seeds(run), (FIXTURES / name / "study.toml").read_text()
@@ -105,12 +106,14 @@ def test_only_the_gated_controller_decides_an_occlusion_audit_s_episodes(tmp_pat
 def test_remarks_names_and_timing_again_keep_the_states_of_own_models(tmp_path, monkeypatch):
     monkeypatch.chdir(home := shutil.copytree(FIXTURES / "format-1-own", tmp_path / "own"))
     as_new_process(monkeypatch)
-    before, study = first_seeds(run := home / "run"), Path("study.toml").read_text()
+    # Not the released run: another torch, or another CPU, trains a router with other last bits.
+    succeeds("run", "study.toml", "--out", run := home / "anew", "--workers", 1)
+    before, study = first_seeds(run), Path("study.toml").read_text()
     Path("moved.py").write_text(Path("puck.py").read_text() + "# A remark.\n")
     study = "ridge_alpha = 2\n" + study.replace("puck.py", "moved.py").replace("there", "goal")
     assert sealed(run, study) == before
     assert len(list(run.glob("artifacts/latency.*"))) == 2
-    printed = invoke("run", "changed.toml", "--out", run).stdout
+    printed = invoke("run", "changed.toml", "--out", run, "--workers", 1).stdout
     assert "states seen before" in printed
     assert "fresh states" not in printed + (run / "report.html").read_text()
     assert not set(sealed(run, study.replace("drag=0.8", "drag=0.7"))) & set(before)

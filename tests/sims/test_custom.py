@@ -45,6 +45,7 @@ def test_the_check_names_the_flaw_and_its_first_difference(flawed, pattern):
     assert re.search(pattern, refusal("check", f"tests.examples:{flawed}"))
 
 
+@pytest.mark.slow
 def test_the_check_catches_reset_to_state():
     assert invoke("check", "gym:gym_pusht/PushT-v0", "--states", 2).exit_code == 0
     message = refusal("check", "gym:gym_pusht/PushT-v0,restore_option=reset_to_state")

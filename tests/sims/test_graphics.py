@@ -11,6 +11,7 @@ ONE_CONTEXT = "import mujoco; mujoco.GLContext(8, 8).make_current()"
 
 
 @pytest.mark.parametrize("backend", ["egl", "osmesa"])
+@pytest.mark.slow
 def test_each_scene_keeps_its_frames_and_so_does_the_user_s_own(backend):
     def python(*arguments):
         variables = os.environ | {"MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}

@@ -29,6 +29,7 @@ class Screen:
 
 
 @pytest.mark.usefixtures("without_ray")
+@pytest.mark.slow
 def test_a_bank_of_screens_is_small_and_is_exported_and_evaluated_shard_by_shard(tmp_path):
     bank = small_bank(tmp_path / "bank", Screen, 40, shard_size=2, candidates=FEW)
     outcome_bytes = 40 * 3 * 210 * 160 * 3 * 8

@@ -33,6 +33,7 @@ def ends(interval):
         ("Rate 0.98 against 1", 100),
     ],
 )
+@pytest.mark.slow
 def test_coverage(case, clusters):
     assert coverage.simulate(coverage.CASES[case], clusters, trials=1500).coverage >= 0.92
 
@@ -81,6 +82,7 @@ def test_the_interval_follows_the_unit(factor):
     assert np.sort(np.array(scaled) / factor) == pytest.approx(plain)
 
 
+@pytest.mark.slow
 def test_among_many_equal_arms_a_verdict_is_rare():
     rng, any_interval, any_verdict = np.random.default_rng(0), 0, 0
     for _ in range(60):

@@ -83,6 +83,7 @@ def test_a_bank_resumes_and_equals_a_local_one(uri, tmp_path):
     assert Bank(tmp_path / "copy").problems() == []
 
 
+@pytest.mark.slow
 def test_a_run_replays_and_reports_in_place(uri, tmp_path):
     run = FIXTURES / "format-1/run"
     upload(run, uri)
@@ -128,6 +129,7 @@ def test_an_absent_bucket_is_named(server):
 
 
 @pytest.mark.parametrize("outage", [killed, frozen])
+@pytest.mark.slow
 def test_a_short_outage_is_waited_out(server, uri, outage):
     path = locate(uri) / "file"
     assert not path.is_file()
@@ -141,6 +143,7 @@ def test_a_short_outage_is_waited_out(server, uri, outage):
 
 
 @pytest.mark.parametrize("outage", [killed, frozen])
+@pytest.mark.slow
 def test_a_long_outage_ends_the_process(server, uri, outage):
     """Also the lease's renewal and release, and the interpreter's exit, must not wait for it."""
     program = f"""
@@ -161,6 +164,7 @@ with files.locked(folder := files.locate({uri!r})):
     assert stderr.endswith("the same command resumes it.\n")
 
 
+@pytest.mark.slow
 def test_a_slow_transfer_is_no_outage(uri, monkeypatch):
     monkeypatch.setattr(object_store, "OUTAGE_S", 0.5)
     monkeypatch.setattr(gcs, "SLOW_S", 0.1)
@@ -172,6 +176,7 @@ def test_a_slow_transfer_is_no_outage(uri, monkeypatch):
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 429, 503])
+@pytest.mark.slow
 def test_any_error_of_the_server_becomes_a_message(status):
     class Failing(BaseHTTPRequestHandler):
         def do_GET(self):

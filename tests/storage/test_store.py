@@ -143,6 +143,7 @@ def test_a_writer_paused_in_mid_renewal_does_not_get_its_lease_back(uri, monkeyp
 
 
 @pytest.mark.usefixtures("short_leases")
+@pytest.mark.slow
 def test_an_outage_is_waited_out_and_a_long_one_is_not_taken_for_damage(s3, uri, monkeypatch):
     bank = build_without_ray(locate(f"{uri}-bank"), physics_spec())
     with locked(folder := locate(uri)), ThreadPoolExecutor(1) as thread:

@@ -48,6 +48,7 @@ def checkout(tmp_path):
     return Checkout(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_environment_of_the_wrong_python_is_replaced_once(checkout):
     checkout.script(".venv/bin/python", UNSUITABLE)
     checkout.script(".venv/bin/pip", "")
@@ -59,6 +60,7 @@ def test_an_environment_of_the_wrong_python_is_replaced_once(checkout):
         assert (again.returncode, again.stdout, again.stderr) == (0, "", "")
 
 
+@pytest.mark.slow
 def test_missing_build_packages_are_named(checkout):
     (checkout.bin / "sdl2-config").unlink()
     done = checkout.install(PYTHON=PYTHON)
@@ -66,6 +68,7 @@ def test_missing_build_packages_are_named(checkout):
     assert "apt-get install g++ libfreetype-dev libportmidi-dev libsdl2-dev" in done.stderr
 
 
+@pytest.mark.slow
 def test_uv_fetches_a_python_if_none_is_there(checkout):
     checkout.script(
         "bin/uv", f'[ "$2" = install ] && : >fetched || [ -e fetched ] && echo {PYTHON}'

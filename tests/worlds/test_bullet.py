@@ -52,6 +52,7 @@ def simulate(world, seeds):
     ("horizon", "speed", "walls"),
     [(36, 1.2, 2), (96, 1.2, 3), (36, 2.1, 2), (61, 5, 4), (1, 0.01, 0), (200, 0.3, 1)],
 )
+@pytest.mark.slow
 def test_outcomes_equal_a_fresh_world_s_in_any_order(horizon, speed, walls):
     world = Bullet(horizon=horizon, speed=speed, walls=walls)
     # A repeated seed starts where cached contacts are most likely to survive.
@@ -93,6 +94,7 @@ def test_the_camera_follows_the_sphere_whatever_came_before():
         assert 20 < (view.max(axis=-1) < 10).sum() < 110  # One wall, and none of the spares.
 
 
+@pytest.mark.slow
 def test_states_and_simulators_leave_no_memory_behind():
     simulator = Bullet(horizon=1).simulator()
     starts, sizes = simulator.checkpoint(np.arange(1500)), []

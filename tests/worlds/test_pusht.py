@@ -41,6 +41,7 @@ def touching(env):
     return kinds
 
 
+@pytest.mark.slow
 def test_states_and_outcomes_equal_gym_pusht_bit_for_bit():
     seeds = np.r_[np.arange(800), 2**62 - 100 + np.arange(200)]
     simulator, env = WORLD.simulator(), Unrewarded()
@@ -77,6 +78,7 @@ def test_changing_targets_equal_gym_pusht():
         assert gym_state(env).tobytes() == outcomes[seed, 0].tobytes(), seed
 
 
+@pytest.mark.slow
 def test_frames_equal_gym_pusht_pixel_for_pixel():
     simulator = WORLD.simulator()
     starts = simulator.checkpoint(np.arange(200))

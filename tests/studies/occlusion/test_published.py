@@ -74,6 +74,7 @@ def test_an_episode_does_not_depend_on_its_batch_or_its_rivals(model):
     assert len(np.unique(both, axis=0)) > 10
 
 
+@pytest.mark.slow
 def test_the_autoencoder_learns_and_a_missing_ball_is_noticed():
     episodes = play_all(Sticky, BAND, range(2))
     footage, recipe = Footage.of([(episodes, BAND)]), AutoencoderRecipe(epochs=3, batch_size=16)
@@ -88,6 +89,7 @@ def test_the_autoencoder_learns_and_a_missing_ball_is_noticed():
     assert early["ball_found"] == 0
 
 
+@pytest.mark.slow
 def test_only_the_recurrent_model_learns_what_takes_memory():
     """The latent moves by the action before last."""
     actions = np.random.default_rng(0).integers(3, size=(64, 33))

@@ -83,6 +83,7 @@ def test_a_rule_with_no_memory_is_strong_until_the_band_reaches_the_paddle():
 
 
 @pytest.mark.usefixtures("mine")
+@pytest.mark.slow
 def test_users_controllers_play_the_same_starts():
     chosen = ["--controller", "mine.py:still,label=[b]=1", "--controller", "mine.py:Oracle"]
     result = evaluate("--episodes", 300, *chosen)
@@ -95,6 +96,7 @@ def test_users_controllers_play_the_same_starts():
     }
 
 
+@pytest.mark.slow
 def test_no_rule_without_memory_is_said_to_have_it():
     rules = {f"my-{name}": make((0.13, 0.63), None) for name, make in RULES.items()}
     result = raycascade.evaluate_controllers(rules, episodes=200)

@@ -31,6 +31,7 @@ def test_it_learns_the_world_s_constants(model):
     assert laws[motion.MOVES :] == pytest.approx([-0.03, 0, 0.03], abs=0.0005)
 
 
+@pytest.mark.slow
 def test_it_knows_no_palette_size_or_meaning_of_an_action():
     frames, actions = footage()
     # Other colours, and a border that shrinks the world to 0.8 of the frame.
@@ -48,6 +49,7 @@ def test_a_sliver_gives_the_centre(model):
     assert abs(seen[slivers, 1:] - states[slivers][:, [0, 1, 4]]).max() < 0.008
 
 
+@pytest.mark.slow
 def test_a_controller_from_its_dream_plays_well_and_is_reproducible(model):
     recipe, before = TrackerRecipe(generations=40, starts=64), np.random.get_state()[1]  # noqa: NPY002
     first, again = (train_controller(model, recipe, 3)["best"] for _ in range(2))
@@ -57,6 +59,7 @@ def test_a_controller_from_its_dream_plays_well_and_is_reproducible(model):
     assert contact_share(played, BAND) > 0.95
 
 
+@pytest.mark.slow
 def test_the_dream_check_tells_a_live_dream_from_a_frozen_or_hazy_one(model):
     class Frozen(Tracker):
         def pictures(self, codes):
@@ -86,6 +89,7 @@ def test_the_dream_check_tells_a_live_dream_from_a_frozen_or_hazy_one(model):
 
 
 @pytest.mark.parametrize("band", [(0, 1), (0, 0.63), (0.01, 0.63), (0.13, 1.0), (0.5, 1.0)])
+@pytest.mark.slow
 def test_a_band_that_hides_too_much_is_refused(band):
     with pytest.raises(RaycascadeError, match="band"):
         fit_tracker(*footage(band, 50), 0)
