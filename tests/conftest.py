@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -39,19 +40,13 @@ def pytest_configure(config):
     patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     patch.setenv("GCE_METADATA_ROOT", "127.0.0.1:9")
-    patch.setattr(source, "_imported", _once_for_each_text(source._imported))
+    patch.setattr(source, "_with_neighbours", _once_for_the_tests(source._with_neighbours))
 
 
-def _once_for_each_text(imports_of):
-    """Naming a class of a test would otherwise parse every test, to find the modules it needs."""
-    known = {}
-
-    def remembering(file):
-        if (text := file.read_bytes()) not in known:
-            known[text] = list(imports_of(file))
-        return known[text]
-
-    return remembering
+def _once_for_the_tests(search):
+    """Naming a test's class would otherwise parse all the tests each time, to find its imports."""
+    remembering, tests = cache(search), Path(__file__).resolve().parent
+    return lambda top, root: (remembering if top == tests else search)(top, root)
 
 
 def _shares_ray(item):

@@ -50,7 +50,6 @@ def by_hand(bank, drag):
     return excess, excess[range(len(true)), predicted.argmin(axis=1)]
 
 
-@pytest.mark.quick
 def test_regret_top1_and_baselines_by_hand(bank, evaluated):
     out, result = evaluated
     models, baselines, (excess, slow) = result["models"], result["baselines"], by_hand(bank, 0.5)
