@@ -115,6 +115,7 @@ def test_each_kind_of_copy_is_refused_in_any_order(build, env):
 @pytest.mark.parametrize(
     "env", ["pusht-contact", "occlusion", examples.Puck, Slider, Line, Wide, Cornered, Grid, Levels]
 )
+@pytest.mark.slow
 def test_fresh_states_pass(build, env):
     training, fresh = build(env), build(env, 10**6).read()
     from_file = build(env, starts=training.read()["state"])
@@ -123,6 +124,7 @@ def test_fresh_states_pass(build, env):
         assert (overlaps(bank, training), overlaps(bank, from_file)) == (False, False)
 
 
+@pytest.mark.slow
 def test_a_few_fresh_states_pass_where_states_clump(build):
     training, fresh = build(Levels), build(Levels, 10**6).read()["state"]
     for few in np.split(fresh, 20):

@@ -98,6 +98,7 @@ def failing_in_odd_episodes(folder, episodes, **arrays):
 
 
 @pytest.mark.parametrize("told_by", ["episode", "seeds", "starts"])
+@pytest.mark.slow
 def test_rows_of_one_episode_count_as_one(bank, tmp_path, told_by):
     episodes = np.random.default_rng(0).permutation(np.arange(20).repeat(15))
     starts = bank.read()["state"][episodes]
