@@ -8,7 +8,6 @@ import pytest
 import ray
 import torch
 
-import raycascade
 from raycascade.devices import batches, hardware
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.actors import ModelActor
@@ -18,7 +17,6 @@ from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import Scheduler, Step
 from raycascade.engine.shared import Shared
 from raycascade.engine.tasks import run_tasks
-from raycascade.errors import RaycascadeError
 
 pytestmark = pytest.mark.own_ray
 
@@ -39,15 +37,6 @@ class Witness:
 
     def itself(self):
         return self
-
-
-def test_a_gpu_that_torch_cannot_use_is_an_error(tmp_path, monkeypatch):
-    """It comes first, since it needs a Ray of its own."""
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "97")
-    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
-    with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
-        raycascade.build_bank(tmp_path, "pusht", 2)
-    assert not (tmp_path / "manifest.json").exists()
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import ray
 
+import raycascade
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
 from raycascade.errors import RaycascadeError
@@ -82,3 +84,11 @@ def test_ctrl_c_leaves_no_files(ray_tmpdir, tmp_path, sign):
     wait_until(lambda: not any(map(is_running, processes)), seconds=20)
     assert command.returncode != 0
     assert left_in(ray_tmpdir) == ["ray", "ray/session_other"]
+
+
+def test_a_gpu_that_torch_cannot_use_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "97")
+    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+    with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
+        raycascade.build_bank(tmp_path, "pusht", 2)
+    assert not (tmp_path / "manifest.json").exists()
