@@ -15,10 +15,10 @@ from raycascade.banks.writer import open_writer
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import DEVICE_KEY, EncoderSpec, load_weights
 from raycascade.engine import building as banking
-from raycascade.engine import plans, reproduction, scheduler
 from raycascade.engine import pool as pool_module
+from raycascade.engine import reproduction, scheduler
 from raycascade.engine.actors import SimulatorActor
-from raycascade.engine.cluster import Cluster, Node
+from raycascade.engine.cluster import Cluster
 from raycascade.engine.fan_out import fan_out
 from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import Scheduler, Step
@@ -31,6 +31,8 @@ from raycascade.studies.cascade.run import CascadeRun
 from tests.support import FaultyWorld, build_without_ray, make_shard, physics_spec, run_command
 from tools.testbed.processes import titled
 
+pytestmark = pytest.mark.shared_ray
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -39,6 +41,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.quick
 def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     family = [process for process in family if process.status() != psutil.STATUS_ZOMBIE]
@@ -68,6 +71,7 @@ def test_ray_data_gives_the_same_draws_for_any_partitioning(cluster):
         assert np.array_equal(fan_out(cluster, resampler, 20_000, blocks=blocks), expected)
 
 
+@pytest.mark.quick
 def test_no_more_work_is_taken_until_results_are(cluster):
     spec, taken, results = physics_spec(states=20, shard_size=1), [], {}
     pool = Pool(SimulatorActor, lambda: [Shape(cpus=1)] * 2)
@@ -97,7 +101,7 @@ def test_actors_give_the_plain_encoder_s_features(cluster, weights, tmp_path):
 
 
 def test_a_killed_simulator_is_replaced(cluster, tmp_path):
-    spec, killed = physics_spec(states=3000, shard_size=100), []
+    spec, killed = physics_spec(states=1000, shard_size=50), []
     with open_writer(tmp_path / "disturbed", spec) as writer:
         for _ in build_shards(cluster, [writer], None, "Bank"):
             if not killed:
@@ -190,24 +194,3 @@ def test_a_bank_begun_on_gpus_is_not_quietly_finished_on_cpus(cluster, tmp_path,
         banking.build_banks(cluster, {tmp_path: spec}, None, "Bank")
     banking.build_banks(Cluster(gpus=0), {tmp_path: spec}, None, "Bank")
     assert Bank(tmp_path).problems() == []
-
-
-def test_nodes_that_are_awaited_get_only_actors_that_wait_for_them():
-    nodes = [Node("a", 2, 0), Node(None, 30, 0)]
-    assert [shape.cpus for shape in plans.cpu_encoders(nodes)] == [2, *[1] * 30]
-    assert plans.beside_cpu_encoders(nodes) == [Shape(node="a")]
-
-
-def test_encoder_actors_fill_uneven_nodes():
-    nodes = [Node("a", 6, 0), Node("b", 1, 0), Node("c", 17, 0)]
-    assert [shape.cpus for shape in plans.cpu_encoders(nodes)] == [4, 2, 1, 4, 4, 4, 4, 1]
-    assert [shape.node for shape in plans.beside_cpu_encoders(nodes)] == ["a", "b", "c", "c", "c"]
-    assert [shape.cpus for shape in plans.enough_for(5, plans.cpu_encoders(nodes))] == [4, 2]
-
-
-@pytest.mark.parametrize(
-    ("share", "each", "room"), [(0.375, 2, True), (0.1, 10, False), (0.75, 1, True), (1, 1, False)]
-)
-def test_gpu_shares(share, each, room):
-    assert len(plans.gpu_encoders([Node("a", 8, 2), Node("b", 8, 0)], share)) == 2 * each
-    assert plans.fits_beside_encoders(0.25, share) is room

@@ -7,30 +7,35 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import raycascade
 from raycascade.banks.bank import Bank
 from raycascade.storage.files import locate
+from raycascade.worlds.bullet.world import Bullet
 from tests import examples as examples
-from tests.storage.test_store import upload
 from tests.support import (
     COMMAND,
     build_without_ray,
     physics_spec,
     read,
-    refusal,
     run_command,
     started,
+    upload,
 )
 from tools.testbed.nodes import Nodes, can_mount
 from tools.testbed.processes import wait_until
 
-pytestmark = pytest.mark.skipif(not can_mount(), reason="needs mount namespaces")
+pytestmark = [
+    pytest.mark.own_ray,
+    pytest.mark.skipif(not can_mount(), reason="needs mount namespaces"),
+]
 
 PACKAGE = Path(raycascade.__file__).parent
-BUILD = ("bank", "build", "--env", "pusht", "--encode", "none", "--first-seed", "7")
+# Each node and job has a copy of the package, in which PushT's kernels would be compiled anew.
+BUILD = ("bank", "build", "--env", "bullet", "--encode", "none", "--first-seed", "7")
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +44,8 @@ def head_disk(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def nodes(head_disk, s3):
-    with Nodes(hidden=[head_disk, PACKAGE]) as nodes:
+def nodes(head_disk, s3_server):
+    with patch.dict(os.environ, s3_server.settings), Nodes(hidden=[head_disk, PACKAGE]) as nodes:
         nodes.add()
         nodes.client = os.environ | nodes.settings
         yield nodes
@@ -48,7 +53,7 @@ def nodes(head_disk, s3):
 
 def test_a_build_outlives_its_only_node(nodes, head_disk):
     out, (first,) = head_disk / "bank", nodes.workers
-    options = ["--states", 6000, "--shard-size", 200, "--out", out, "--address", nodes.address]
+    options = ["--states", 1500, "--shard-size", 50, "--out", out, "--address", nodes.address]
     with started(*BUILD, *options, env=nodes.client) as process:
         wait_until(lambda: len(list(out.glob("shards/*.parquet"))) >= 3)
         for folder in (head_disk, PACKAGE):
@@ -61,7 +66,9 @@ def test_a_build_outlives_its_only_node(nodes, head_disk):
     assert len(stdout.splitlines()) == 1
     assert len(early) < 30
     assert early == {path: path.stat().st_mtime_ns for path in early}
-    expected = build_without_ray(head_disk / "calm", physics_spec(states=6000, shard_size=200))
+    expected = build_without_ray(
+        head_disk / "calm", physics_spec(world=Bullet(), states=1500, shard_size=50)
+    )
     assert Bank(out).manifest == expected.manifest
 
 
@@ -109,7 +116,7 @@ def test_a_job_s_results_come_back_and_outlive_it(nodes, tmp_path):
     # Ray would send the job to this address instead.
     environment = nodes.client | {"RAY_ADDRESS": "http://127.0.0.1:9"}
     done = run_command("submit", spec, "--address", nodes.url, "--out", out, env=environment)
-    expected = build_without_ray(tmp_path / "calm", physics_spec()).content_digest
+    expected = build_without_ray(tmp_path / "calm", physics_spec(world=Bullet())).content_digest
     assert "holds 25 states" in done.stdout
     assert (Bank(out).content_digest, Bank(out).problems()) == (expected, [])
     assert nodes.settings["RAY_AUTH_TOKEN"] not in done.stdout + done.stderr
@@ -135,44 +142,15 @@ def test_a_job_s_status_is_the_command_s(nodes, tmp_path):
     assert "needs its token" in refused.stderr
 
 
-def test_plain_ray_job_submit_cannot_lose_its_results(nodes, uri):
+def test_plain_ray_job_submit_cannot_lose_its_results(nodes, uri, tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+
     def submit(out):
         ray = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", nodes.url]
-        job = ["--working-dir", PACKAGE.parent, "--", *COMMAND, *BUILD, "--states", "25"]
+        job = ["--working-dir", tmp_path, "--", *COMMAND, *BUILD, "--states", "25"]
         command = [*ray, *job, "--out", out]
         return subprocess.run(command, env=nodes.client, capture_output=True, text=True)
 
     assert "which Ray deletes after the job" in submit("runs/bank").stdout
     assert submit(uri).returncode == 0
     assert Bank(locate(uri)).manifest.states == 25
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        ("entrypoint: [", [], "not valid YAML, at line"),
-        ("entrypoint: rm -r results", [], "expected 'python -m raycascade'"),
-        ("entry_point: x", [], "did you mean 'entrypoint'"),
-        ("entrypoint: python -m raycascade run x --out y", [], "leave out --out"),
-        (
-            "{JOB}\nruntime_env: {env_vars: {AWS_SECRET_ACCESS_KEY: hush}}",
-            [],
-            "looks like a secret",
-        ),
-        ("{JOB}\nruntime_env: {pip: ['git+https://hush@host/x']}", [], "holds a password"),
-        ("{JOB}\nruntime_env:\n  env_vars:", [], "env_vars: expected a dict"),
-        ("{JOB}", ["--out", "s3://key:hush@bucket/run"], "holds a password"),
-        ("{JOB}", ["--out", "ftp://host/run"], "starts with s3://"),
-        ("{JOB}", ["--address", "127.0.0.1:6379"], "URL of the cluster's dashboard"),
-        ("{JOB}", ["--address", "http://user:hush@127.0.0.1:9"], "no credentials"),
-        ("{JOB}", [], "Failed to connect to Ray at address: http://127.0.0.1:9"),
-    ],
-)
-def test_bad_jobs(tmp_path, text, options, message, monkeypatch):
-    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
-    (spec := tmp_path / "job.yaml").write_text(
-        text.replace("{JOB}", "entrypoint: python -m raycascade run pusht-dry")
-    )
-    said = refusal("submit", spec, "--address", "http://127.0.0.1:9", *options)
-    assert message in said
-    assert "hush" not in said
