@@ -3,7 +3,6 @@
 import os
 import shutil
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -16,7 +15,6 @@ from raycascade.encoders.spec import load_weights
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.session import ray_session
 from raycascade.runs import publishing
-from raycascade.usercode import source
 from tests.support import TINY_STUDY, run_command
 from tools.testbed.store import BUCKET, MINIO, S3Server
 
@@ -40,13 +38,6 @@ def pytest_configure(config):
     patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     patch.setenv("GCE_METADATA_ROOT", "127.0.0.1:9")
-    patch.setattr(source, "_with_neighbours", _once_for_the_tests(source._with_neighbours))
-
-
-def _once_for_the_tests(search):
-    """Naming a test's class would otherwise parse all the tests each time, to find its imports."""
-    remembering, tests = cache(search), Path(__file__).resolve().parent
-    return lambda top, root: (remembering if top == tests else search)(top, root)
 
 
 def _shares_ray(item):

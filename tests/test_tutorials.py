@@ -63,7 +63,7 @@ def test_adding_a_world_a_solver_a_policy_and_a_study(tmp_path, monkeypatch):
     (package / "studies" / "reach").mkdir()
     (package / "studies" / "reach" / "__init__.py").write_text("STAGES = ()")  # Until its recipe.
     printed = follow("architecture.md", tmp_path)
-    success = dict(re.findall(r"^(idle|oracle) ([\d.]+)", printed, re.M))
-    assert float(success["oracle"]) > float(success["idle"]) + 0.5
+    success = dict(re.findall(r"^(restless|oracle) ([\d.]+)", printed, re.M))
+    assert float(success["oracle"]) > float(success["restless"]) + 0.5
     assert "episodes and all statistics are identical" in printed
     assert "gate passed" in (tmp_path / "runs" / "reach" / "report.html").read_text()

@@ -1,5 +1,6 @@
 """The closed loop: a policy observes, acts, and observes again."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,23 +53,24 @@ def run_episodes(
     policy.reset(count)
 
     for decision in range(decisions):
-        succeeded = _succeeded(task, first.rows, playing, now.states)
-        stops = np.zeros(len(playing), bool) if succeeded is None else succeeded.copy()
-        stops[now.ended_rows] = True
-        if stops.any():
+        stops = _stops(now, _succeeded(task, first.rows, playing, now.states))
+        if stops is not None and stops.any():
             made[playing[stops]] = decision
             states[playing[stops], decision + 1 :] = now.states[stops, None]
             now, playing = now.part(~stops), playing[~stops]
         if not len(playing):
             break
-        chosen = np.asarray(policy.act(first.later(now, playing)), np.float64)
+        chosen = np.asarray(policy.act(first.later(simulator, now, playing)), np.float64)
         if decision == 0 and chosen.ndim == 3:
-            actions = np.zeros((count, decisions, *chosen.shape[1:]))
-        _require_actions(world, chosen, (len(playing), actions.shape[2]))
+            actions = np.zeros((count, decisions, chosen.shape[1], actions.shape[3]))
+        _require_shape(chosen, (len(playing), *actions.shape[2:]))
+        if not math.isfinite(chosen.sum()):  # The limits are checked at the end, all at once.
+            _require_playable(world, chosen)
         now = simulator.advance(now, chosen)
         actions[playing, decision] = chosen
         states[playing, decision + 1] = now.states
 
+    _require_playable(world, actions[np.arange(decisions) < made[:, None]])
     succeeded = _succeeded(task, first.rows, np.arange(count), states[:, -1])
     played = Played(states, actions, made, succeeded)
     _require_replayable(world, start, played)
@@ -84,14 +86,23 @@ def _succeeded(
     return None if succeeded is None else succeeded[:, 0]
 
 
-def _require_actions(world: World, actions: FloatArray, rows_and_length: tuple[int, int]) -> None:
-    shape = (*rows_and_length, world.traits.action_size)
+def _stops(now: Snapshot, succeeded: BoolArray | None) -> BoolArray | None:
+    """None where nothing can stop an episode early."""
+    if succeeded is None:
+        return now.ended
+    return succeeded if now.ended is None else succeeded | now.ended
+
+
+def _require_shape(actions: FloatArray, shape: tuple[int, ...]) -> None:
+    if actions.shape != shape or not actions.size:
+        raise RaycascadeError(
+            f"The policy: expected (episodes, length, action_dim), with {shape[0]} episodes, one "
+            f"length throughout and {shape[2]} numbers, but got {actions.shape}."
+        )
+
+
+def _require_playable(world: World, actions: FloatArray) -> None:
     with user_errors("The policy"):
-        if actions.shape != shape or not actions.size:
-            raise RaycascadeError(
-                f"expected (episodes, length, action_dim), with {shape[0]} episodes, one length "
-                f"throughout and {shape[2]} numbers, but got {actions.shape}."
-            )
         require_playable(world, actions)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import cached_property
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,12 +18,12 @@ from raycascade.models.unchanged import (
     require_same_states,
 )
 from raycascade.records import Record
-from raycascade.sims.contract import Snapshot
+from raycascade.sims.contract import Simulator, Snapshot
 from raycascade.sims.frames import Filter, resized
 from raycascade.sims.scenario import restore
 from raycascade.sims.world import World, simulator_of
 
-FUTURE_COLUMNS = ("outcomes", "future_features", "consequences")
+FUTURE_COLUMNS = frozenset({"outcomes", "future_features", "consequences"})
 
 _OF_CANDIDATES = (CHECKSUMS, "action_inputs")
 
@@ -53,6 +54,13 @@ class Observations:
     rows that have none.
     """
 
+    features_from: Record | None = None
+    """The spec of the encoder behind the rows' features, if it is known."""
+    _original: "Observations | None" = None
+    _beginning: "Observations | None" = None
+    _simulator: Simulator | None = None
+    _confirmed: frozenset[str] = frozenset()
+
     def __init__(
         self,
         world: World,
@@ -61,17 +69,18 @@ class Observations:
         encoder: FrameEncoder | None = None,
     ) -> None:
         self.world, self._snapshot, self._encoder = world, snapshot, encoder
-        self.rows = {name: column for name, column in rows.items() if name not in FUTURE_COLUMNS}
-        if "outcomes" in rows and world.simulator_code:
-            self.rows[CHECKSUMS] = checksums(rows["outcomes"])
+        self.rows = rows.copy()
+        if not FUTURE_COLUMNS.isdisjoint(rows):
+            self._hide_future()
         self.seen: dict[Reading, NDArray[Any]] = {}
-        self.features_from: Record | None = None
-        """The spec of the encoder behind the rows' features, if it is known."""
-        self._confirmed: set[str] = set()
-        self._original: Observations | None = None
-        self._beginning: Observations | None = None
         self.simulating_s: list[float] = []
         """What observing these, or any part of them, has taken. It is no time of a model's."""
+
+    def _hide_future(self) -> None:
+        if "outcomes" in self.rows and self.world.simulator_code:
+            self.rows[CHECKSUMS] = checksums(self.rows["outcomes"])
+        for name in FUTURE_COLUMNS:
+            self.rows.pop(name, None)
 
     @classmethod
     def of(
@@ -80,11 +89,12 @@ class Observations:
         """At any moment of some episodes. `rows` have their `seed`, and any `goal`."""
         return cls(world, rows | {"state": snapshot.states}, snapshot, encoder)
 
-    def later(self, snapshot: Snapshot, episodes: IntArray) -> Self:
+    def later(self, simulator: Simulator, snapshot: Snapshot, episodes: IntArray) -> Self:
         """Some of these episodes at a later moment. Their goals are observed once for all."""
         rows = {name: self.rows[name][episodes] for name in ("seed", "goal") if name in self.rows}
         later = self.of(self.world, snapshot, rows | {"episode": episodes}, self._encoder)
-        later._beginning = self
+        later._beginning, later._simulator = self, simulator
+        later._action_size = self._action_size
         return later
 
     def __len__(self) -> int:
@@ -159,9 +169,13 @@ class Observations:
     def _source(self) -> "Observations":
         return self if self._original is None else self._original
 
+    @cached_property
+    def _action_size(self) -> int:
+        return self.world.traits.action_size
+
     def _with(self, rows: Arrays) -> Self:
         other = copy(self)
-        other.rows, other.seen, other._confirmed = rows, {}, set()
+        other.rows, other.seen, other._confirmed = rows, {}, frozenset()
         return other
 
     def _observe(self, reading: Reading) -> NDArray[Any]:
@@ -175,8 +189,8 @@ class Observations:
         return values if reading.when.kind == "future" else values[:, 0]
 
     def _simulate(self, reading: Reading) -> NDArray[Any]:
-        simulator = simulator_of(self.world)
-        starts, actions = self._way_to(reading.when)
+        simulator = self._simulator or simulator_of(self.world)
+        starts, actions = self._way_to(simulator, reading.when)
         if reading.what == "state":
             return simulator.rollout(starts, actions)
         if reading.what == "agent":
@@ -191,10 +205,9 @@ class Observations:
         shrunk = np.stack([resized(frame, reading.size, reading.filter) for frame in frames])
         return shrunk.reshape(*actions.shape[:2], *shrunk.shape[1:])
 
-    def _way_to(self, when: When) -> tuple[Snapshot, FloatArray]:
+    def _way_to(self, simulator: Simulator, when: When) -> tuple[Snapshot, FloatArray]:
         """A snapshot, and the actions that lead from it to that time."""
-        simulator, rows = simulator_of(self.world), self.rows
-        no_actions = np.empty((len(self), 1, 0, self.world.traits.action_size))
+        rows, no_actions = self.rows, np.empty((len(self), 1, 0, self._action_size))
         if when == NOW:
             return self.snapshot, no_actions
         if when.kind == "future":
@@ -216,8 +229,10 @@ class Observations:
         checks_goals |= "goal_origin" in rows and is_edited and shows_goal
         checks_outcomes = CHECKSUMS in rows and (is_edited or shows_future)
         if checks_goals and "goals" not in self._confirmed:
-            require_same_states("goals", simulator.rollout(*self._way_to(GOAL))[:, 0], rows, "goal")
-            self._confirmed.add("goals")
+            require_same_states(
+                "goals", simulator.rollout(*self._way_to(simulator, GOAL))[:, 0], rows, "goal"
+            )
+            self._confirmed |= {"goals"}
         if checks_outcomes and "outcomes" not in self._confirmed:
             require_same_outcomes(simulator.rollout(self.snapshot, rows["actions"]), rows)
-            self._confirmed.add("outcomes")
+            self._confirmed |= {"outcomes"}

@@ -138,7 +138,7 @@ def _with_neighbours(top: Path, root: Path) -> set[Path]:
             files.add(file)
             if file.suffix != ".py":
                 continue
-            for name in _imported(file):
+            for name in _imported(file.read_bytes()):
                 places = [root / f"{name}.py", root / name]
                 tops += [path for path in places if _holds_code(path) and path not in tops]
     return files
@@ -150,13 +150,17 @@ def _holds_code(path: Path) -> bool:
     return any(path.glob("*.py")) and not is_installed(path)
 
 
-def _imported(file: Path) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _imported(code: bytes) -> list[str]:
+    """Parsing a large package takes a second, and code is named anew in every call."""
+    names = []
     with suppress(SyntaxError, ValueError):  # Importing it will say what is wrong.
-        for node in ast.walk(ast.parse(file.read_bytes())):
+        for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
+                names += [alias.name.partition(".")[0] for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
+                names.append(node.module.partition(".")[0])
+    return list(dict.fromkeys(names))
 
 
 def _files(top: Path) -> Iterator[Path]:

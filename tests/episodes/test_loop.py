@@ -67,7 +67,7 @@ def test_an_exact_model_of_the_user_s_plays_as_the_oracle_does():
 def test_an_episode_stops_where_its_world_ends_it():
     played, _ = play(Ending, range(3), lambda task: Planner(RandomPick(), task), 5)
     assert played.decisions.tolist() == [2, 3, 4]
-    assert not played.succeeded.any()
+    assert played.succeeded is None  # The puck's task has no rule for it.
 
 
 def test_a_late_decision_takes_no_more_steps_than_an_early_one():

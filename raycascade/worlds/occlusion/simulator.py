@@ -47,8 +47,8 @@ class OcclusionSimulator(Simulator):
 
     def rollout(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         require_action_shape(starts, actions, 1)
-        states, moves = (as_compiled(each, np.float64) for each in (starts.states, actions[..., 0]))
-        return physics.outcomes(states, moves)
+        states = as_compiled(starts.states, np.float64)
+        return physics.outcomes(states, as_compiled(actions[..., 0], np.float64))
 
     def agent(self, starts: Snapshot, actions: FloatArray) -> FloatArray:
         return self.rollout(starts, actions)[..., [PADDLE, PADDLE_VELOCITY], None]
@@ -58,4 +58,6 @@ class OcclusionSimulator(Simulator):
             yield from render(states, self.world.band)
 
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        return render(self.rollout(starts, actions), self.world.band)
+        is_start_alone = actions.shape[1:3] == (1, 0)
+        states = starts.states[:, None] if is_start_alone else self.rollout(starts, actions)
+        return render(states, self.world.band)

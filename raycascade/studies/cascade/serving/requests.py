@@ -35,6 +35,11 @@ def _is_finite(values: FloatArray) -> bool:
     return finite
 
 
+@njit(cache=True)
+def _are_finite(first: FloatArray, second: FloatArray) -> bool:
+    return _is_finite(first) and _is_finite(second)
+
+
 def _missing(name: str) -> RaycascadeError:
     return RaycascadeError(f"This decision needs more than it was given: add {name}=.")
 
@@ -115,27 +120,27 @@ class QueryReader:
         self, given: dict[str, Any], actions: ArrayLike | None, goal: ArrayLike | None
     ) -> tuple[Query, bool]:
         """The query, and whether it was given without a first axis."""
-        points = {name: given.pop(name, None) for name in self._traits.known_points}
         seed = given.pop("seed", None)
-        rows, is_single = self._batched(given)
-        count, has_true_state = len(next(iter(rows.values()))), "state" in rows
+        points = [given.pop(name, None) for name in self._traits.known_points]
+        rows, count, is_single = self._batched(given)
+        has_true_state = "state" in rows
         if not has_true_state:
             rows["state"] = self._known_states(points, count)
-        rows["seed"] = self._seeds(seed, count)
-        rows["actions"] = self._checked_candidates(actions, rows["state"])
-        inputs = as_compiled(self._world.action_inputs(rows["state"], rows["actions"]))
-        if not (_is_finite(rows["state"]) and _is_finite(inputs)):
+        states, candidates = rows["state"], self._checked_candidates(actions, rows["state"])
+        inputs = as_compiled(self._world.action_inputs(states, candidates))
+        if not _are_finite(states, inputs):
             raise RaycascadeError("A position or an action is NaN or infinite.")
-        rows["action_inputs"] = inputs
+        rows["actions"], rows["action_inputs"] = candidates, inputs
         if goal is not None or self._world.goals:
             rows["goal"] = self._goal_states(goal, count)
-        if not is_single and any(len(column) != count for column in rows.values()):
-            raise RaycascadeError("Every array of a batch needs one row for each query.")
 
-        observations = GivenObservations(self._world, rows, encoder=self.encoder)
+        done = {}
+        if self._views:
+            done = {view: rows[name] for name, view in self._views.named.items() if name in rows}
+        else:  # Only users' models have a use for seeds.
+            rows["seed"] = self._seeds(seed, count)
+        observations = GivenObservations(self._world, rows, None, self.encoder)
         observations.has_true_state = has_true_state
-        named = self._views.named if self._views else {}
-        done = {view: rows[name] for name, view in named.items() if name in rows}
         return Query(observations, shared=done), is_single
 
     def require_sealed_kind(self, observations: Observations) -> None:
@@ -153,17 +158,20 @@ class QueryReader:
             if not np.array_equal(own, observations.rows["actions"]):
                 raise RaycascadeError("This run knows only its world's own candidates.")
 
-    def _batched(self, given: Mapping[str, Any]) -> tuple[Arrays, bool]:
-        rows, forms = Arrays(), set()
+    def _batched(self, given: Mapping[str, Any]) -> tuple[Arrays, int, bool]:
+        """With a first axis on each; how many rows they have; and whether they had none."""
+        rows, form = Arrays(), None
         for name, value in given.items():
-            if value is not None:
-                rows[name], is_single = self._checked(name, value)
-                forms.add(is_single)
-        if not rows:
+            if value is None:
+                continue
+            rows[name], is_single = self._checked(name, value)
+            own = len(rows[name]), is_single
+            if form not in (None, own):
+                raise RaycascadeError("Every array of a batch needs one row for each query.")
+            form = own
+        if form is None:
             raise RaycascadeError("Give a frame, features or latents, or whatever a model reads.")
-        if len(forms) > 1:
-            raise RaycascadeError("Every array of a batch needs one row for each query.")
-        return rows, is_single
+        return rows, *form
 
     def _seeds(self, given: Any, count: int) -> IntArray:
         if given is None:
@@ -198,16 +206,17 @@ class QueryReader:
             raise RaycascadeError(f"The {name} hold NaN or infinity.")
         return values, is_single
 
-    def _known_states(self, points: Mapping[str, Any], count: int) -> FloatArray:
+    def _known_states(self, points: list[Any], count: int) -> FloatArray:
+        places = self._traits.known_points
         states = np.zeros((count, self._traits.state_size))
         try:
-            for name, numbers in self._traits.known_points.items():
-                point = np.asarray(points[name])
-                if point.shape[-1:] != (2,) or point.size != 2 * count:
+            for given, numbers in zip(points, places.values(), strict=True):
+                point = np.asarray(given)
+                if point.size != 2 * count or point.shape[-1] != 2:
                     raise ValueError
                 states[:, numbers] = point
         except (TypeError, ValueError):
-            raise RaycascadeError(f"Give each query's {' and '.join(points)} as x and y.") from None
+            raise RaycascadeError(f"Give each query's {' and '.join(places)} as x and y.") from None
         return states
 
     def _goal_states(self, goal: Any, count: int) -> FloatArray:

@@ -112,7 +112,10 @@ class PixelRule(Controller):
 def _paddle_in(frames: Images) -> FloatArray:
     """From the bottom row, which a ball all but never covers. The centre, if a band does."""
     blueness = frames[:, -1, :, 2].astype(np.float64) - frames[:, -1, :, 0]
-    weights = np.maximum(blueness - np.median(blueness, axis=1, keepdims=True), 0) + 1e-12
+    # np.median gives the same, and takes longer than all else that a rule does.
+    middle = np.sort(blueness)[:, FRAME_SIZE // 2 - 1 :]
+    median = (middle[:, :1] + middle[:, 1:2]) / 2
+    weights = np.maximum(blueness - median, 0) + 1e-12
     return (weights * CENTRES).sum(axis=1) / weights.sum(axis=1)
 
 
