@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from raycascade.api.serving import Cascade
     from raycascade.api.sessions import session
     from raycascade.api.studies import run_study
+    from raycascade.evaluation.metrics import metrics
     from raycascade.models.contract import Model, Needs
     from raycascade.models.query import Moment, Query
     from raycascade.sims.contract import Tasks
@@ -35,6 +36,7 @@ __all__ = [
     "compare",
     "evaluate",
     "evaluate_controllers",
+    "metrics",
     "run_study",
     "session",
 ]
@@ -53,6 +55,7 @@ __getattr__ = lazy_attributes(
     compare="stats.comparison",
     evaluate="api.evaluating",
     evaluate_controllers="api.controllers",
+    metrics="evaluation.metrics",
     run_study="api.studies",
     session="api.sessions",
 )

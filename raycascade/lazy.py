@@ -1,6 +1,7 @@
-"""Public names that are imported on first use, so that the command line starts at once."""
+"""Names and kernels that are imported on first use, so that small commands start at once."""
 
 from collections.abc import Callable
+from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
@@ -12,3 +13,21 @@ def lazy_attributes(module: str, **homes: str) -> Callable[[str], Any]:
         return getattr(import_module(f"raycascade.{homes[name]}"), name)
 
     return find
+
+
+def lazy_kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
+    """numba's `njit`, for modules that must load without numba. Other kernels cannot call it."""
+
+    @cache
+    def compiled() -> Any:
+        from numba import njit
+
+        return njit(cache=True, nogil=True)(function)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        return compiled()(*arguments, **keywords)
+
+    return call

@@ -169,7 +169,7 @@ def build_bank(
     if encoder and encode == "none":
         raise RaycascadeError(f"The encoder {encoder} would have nothing to encode.")
 
-    from raycascade.engine.building import begin_without_ray, build_banks, request_bank
+    from raycascade.engine.building import build_banks, request_bank
 
     folder = location(out)
     old = existing_manifest(folder)
@@ -190,9 +190,7 @@ def build_bank(
             shard_size=shard_size,
             precision=precision,
         )
-        if not (cluster.request.address or cluster.request.workers):
-            begin_without_ray(folder, spec, given)
-        build_banks(cluster, {folder: spec}, loaded, "Bank", given)
+        build_banks(cluster, {folder: spec}, loaded, "Bank", given, may_skip_ray=True)
     built = Bank(folder)
     if old and old.complete:
         built.require_intact()

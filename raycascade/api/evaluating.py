@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from raycascade.api.banks import Bank, TaskList
 from raycascade.api.sessions import Place, Resources, cluster_for, location
+from raycascade.engine.request import ONE_PER_GPU
 from raycascade.errors import EVAL_RESUMABLE, RESUMABLE, RaycascadeError
 from raycascade.evaluation.evaluation import (
     EvaluatedModel,
@@ -16,9 +17,11 @@ from raycascade.evaluation.evaluation import (
     require_sound,
 )
 from raycascade.evaluation.exchange import PredictionFile
+from raycascade.evaluation.outputs import StoredModel
 from raycascade.evaluation.running import discard_outputs
-from raycascade.models.spec import ModelSpec
-from raycascade.studies.cascade.serving.evaluating import SealedPolicy
+from raycascade.models.spec import ModelSpec, model_fields
+from raycascade.runs.history import RUN_NAME
+from raycascade.storage.files import locate
 from raycascade.usercode.reference import trust
 
 
@@ -51,7 +54,7 @@ def evaluate(
     chosen = opened.tasks(tasks)  # First, since it has all code that is named after it read anew.
     specs = _model_specs(models)
     for spec in specs:
-        if trust_code and isinstance(spec, SealedPolicy):
+        if trust_code and isinstance(spec, StoredModel):
             spec.trust_code()
     specs = _with_methods(specs, methods or {})
     plan = Resampling.parse({"draws": draws, "level": level, "seed": seed}, "Cannot evaluate")
@@ -62,11 +65,16 @@ def evaluate(
         if not resume:
             for spec in specs:
                 discard_outputs(folder, spec.label)
-        with cluster_for(resources, wants_gpus=False) as cluster, ExitStack() as copies:
+        with (
+            cluster_for(resources, wants_gpus=False, model_gpu=ONE_PER_GPU) as cluster,
+            ExitStack() as copies,
+        ):
             for spec in specs:
                 if isinstance(spec, ModelSpec):
                     copies.callback(spec.reference.release)
-            result = evaluate_models(cluster, opened, specs, chosen, training, plan, folder)
+            result = evaluate_models(
+                cluster, opened, specs, chosen, training, plan, folder, has_report=out is not None
+            )
         if out is not None:
             from raycascade.report.evaluation_page import write_evaluation
 
@@ -116,5 +124,18 @@ def _model_spec(model: Any, label: str | None) -> EvaluatedModel:
         model = os.fspath(model)
     stored = None
     if isinstance(model, str):
-        stored = SealedPolicy.of(model, settings) or PredictionFile.of(model, settings)
+        stored = _sealed_policy(model, settings) or PredictionFile.of(model, settings)
     return stored or ModelSpec.of(model, settings)
+
+
+def _sealed_policy(text: str, settings: dict[str, Any]) -> StoredModel | None:
+    """None, if `text` does not name a run's folder."""
+    place, fields = model_fields(text)
+    names_code = ":" in place.replace("://", "")
+    if names_code or not (locate(place) / RUN_NAME).is_file():
+        return None
+
+    from raycascade.studies.cascade.serving.evaluating import SealedPolicy  # A slow import.
+
+    named = {"label": locate(place).resolve().name, "place": place}
+    return SealedPolicy.parse(named | fields | settings, place)

@@ -37,11 +37,11 @@ def location(place: Place) -> Location:
     return place if isinstance(place, Path | RemotePath) else locate(os.fspath(place))
 
 
-def cluster_for(resources: Resources, *, wants_gpus: bool) -> "Cluster":
+def cluster_for(resources: Resources, *, wants_gpus: bool, **defaults: float) -> "Cluster":
     """Without `wants_gpus`, they are used only if they are asked for."""
     from raycascade.engine.cluster import Cluster
 
-    request = _with_session_defaults(resources)
+    request: dict[str, Any] = defaults | _with_session_defaults(resources)
     request["address"] = request.get("address") or os.environ.get("RAY_ADDRESS") or None
     if not wants_gpus:
         request.setdefault("gpus", 0)

@@ -1,6 +1,7 @@
 """Reading a bank. Every shard is checked against its hash as it is read."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from raycascade.arrays import Arrays, concatenate, take
@@ -67,9 +68,12 @@ class Bank:
             raise DamagedShard(f"{problem} in shard: {self.folder / shard_file(index)}")
         return data
 
+    def rows(self, index: int, columns: Sequence[str] | None = None) -> Arrays:
+        """One shard's."""
+        return from_parquet(self.shard_bytes(index), columns)
+
     def shards(self, columns: Sequence[str] | None = None) -> Iterator[Arrays]:
-        stored = overlapped(self.shard_bytes, range(self.manifest.shard_count))
-        return (from_parquet(data, columns) for data in stored)
+        return overlapped(partial(self.rows, columns=columns), range(self.manifest.shard_count))
 
     def read(self, columns: Sequence[str] | None = None) -> Arrays:
         return concatenate(self.shards(columns))
@@ -77,7 +81,7 @@ class Bank:
     def head(self, states: int) -> Arrays:
         needed = -(-states // self.manifest.shard_size)  # Rounded up.
         indices = range(min(self.manifest.shard_count, needed))
-        rows = concatenate(from_parquet(self.shard_bytes(index)) for index in indices)
+        rows = concatenate(map(self.rows, indices))
         return take(rows, slice(states))
 
     def problems(self) -> list[str]:

@@ -6,7 +6,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raycascade.banks.manifest import MAX_SHARD_BYTES, BankSpec
-from raycascade.banks.shards import FEATURE_COLUMNS, PHYSICAL_COLUMNS, UNREADABLE, item_layout
+from raycascade.banks.shards import (
+    FEATURE_COLUMNS,
+    PHYSICAL_COLUMNS,
+    UNREADABLE,
+    from_arrow,
+    item_layout,
+)
 
 
 def layout_problem(spec: BankSpec, index: int, data: bytes) -> str | None:
@@ -19,7 +25,7 @@ def layout_problem(spec: BankSpec, index: int, data: bytes) -> str | None:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         if sum(group.num_rows for group in groups) != len(seeds):
             return "wrong number of states"
-        stored = file.read(["seed"], use_threads=False)["seed"].to_numpy()
+        stored = from_arrow(file.read(["seed"], use_threads=False)["seed"].combine_chunks())
     except UNREADABLE:
         return "unreadable Parquet"
     return None if stored.tobytes() == seeds.tobytes() else "wrong seeds"

@@ -19,17 +19,23 @@ MAX_SHARD_STATES = 65_536
 MAX_SHARD_FRAMES = 1_024
 MAX_SHARD_VALUES = 50_000_000
 MAX_SHARD_BYTES = 2 * 10**9
+MANY_FRAMES = 10_000
 
 
 def frames_per_state(world: AnyWorld, encode: Encode) -> int:
     return {"none": 0, "current": 1, "all": 1 + world.candidate_count}[encode]
 
 
-def default_shard_size(world: AnyWorld, encode: Encode, states: int) -> int:
+def default_shard_size(
+    world: AnyWorld, encode: Encode, states: int, *, on_gpus: bool = False
+) -> int:
     """Seconds of work for one core: little for a crash to cost, yet few shards for the driver."""
     frames = frames_per_state(world, encode)
     growth = max(1, states // 125_000)
-    size = max(1, 64 * min(2, growth) // frames) if frames else 1024 * min(8, growth)
+    shard_frames = 64 * min(2, growth)
+    if on_gpus and states * frames >= MANY_FRAMES:
+        shard_frames = 256  # A GPU would finish smaller ones faster than the driver stores them.
+    size = max(1, shard_frames // frames) if frames else 1024 * min(8, growth)
     if world.starts or world.candidates:
         by_work = max(1, int(2048 * min(8, growth) / world.work))
         return min(size, by_work, _largest_shard(world))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raycascade.arrays import Arrays, FloatArray, Images, take
+from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.banks.drift import simulation_software
 from raycascade.banks.manifest import BankSpec, Encode
-from raycascade.banks.shards import Receipt, RowSums, Shard, physical, to_parquet
+from raycascade.banks.shards import Receipt, RowSums, Shard, parquet_buffer, physical
+from raycascade.devices.tiles import TiledFrames
 from raycascade.errors import RaycascadeError
 from raycascade.records import sha256
 from raycascade.sims.checker import replay_differences
@@ -17,6 +18,8 @@ from raycascade.sims.contract import Simulator, Snapshot
 from raycascade.sims.scenario import draw
 
 REPLAYED_SHARE = 0.01
+# So many stay in the processor's cache from their drawing to their tiling.
+FRAMES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Draft:
 
     index: int
     rows: Arrays
-    views: dict[str, Images]
+    views: dict[str, TiledFrames]
     """Frames to encode, under the name of the column that their features will fill."""
     replayed_states: int
     software: dict[str, str]
@@ -56,42 +59,49 @@ def simulate(
 
 def views_to_encode(
     simulator: Simulator, starts: Snapshot, actions: FloatArray, encode: Encode
-) -> dict[str, Images]:
+) -> dict[str, TiledFrames]:
     views = {}
     if encode != "none":
         one_empty_candidate = actions[:, :1, :0]
-        views["features"] = simulator.observe(starts, one_empty_candidate)[:, 0]
+        views["features"] = _observed(simulator, starts, one_empty_candidate)
     if encode == "all":
-        views["future_features"] = simulator.observe(starts, actions)
+        views["future_features"] = _observed(simulator, starts, actions)
     return views
 
 
-def view_sums(views: dict[str, Images]) -> tuple[float, ...]:
+def _observed(simulator: Simulator, starts: Snapshot, actions: FloatArray) -> TiledFrames:
+    step = max(1, FRAMES_AT_ONCE // actions.shape[1])
+    parts = []
+    for first in range(0, len(actions), step):
+        rows = slice(first, first + step)
+        views = simulator.observe(starts.part(rows), actions[rows])
+        parts.append(TiledFrames.of(views.reshape(-1, *views.shape[2:])))
+    return TiledFrames.joined(parts)
+
+
+def view_sums(views: dict[str, TiledFrames]) -> tuple[float, ...]:
     """Of all pixels, plain and weighted by place. Unlike a hash, they allow a GPU's stray bits."""
-    summed = sum(_frames(each).sum(axis=0, dtype=np.int64) for each in views.values())
+    summed = sum(each.whole().sum(axis=0, dtype=np.int64) for each in views.values())
     pixels = np.ravel(summed)
     weights = np.arange(len(pixels)) * 7919 % 101 - 50
     return float(pixels.sum()), float(pixels @ weights / 50)
 
 
-def encode(draft: Draft, encoder: Callable[[Images], FloatArray], by: dict[str, str]) -> Draft:
+def encode(draft: Draft, encoder: Callable[[TiledFrames], FloatArray], by: dict[str, str]) -> Draft:
     """`by` describes the encoder's software."""
     # In one call, since a GPU pads each call to a whole batch.
-    frames = [_frames(views) for views in draft.views.values()]
-    features = encoder(np.concatenate(frames) if len(frames) > 1 else frames[0])
-    rows = dict(draft.rows)
-    start = 0
-    for column, views in draft.views.items():
-        batch_shape = views.shape[:-3]
-        stop = start + math.prod(batch_shape)
-        rows[column] = features[start:stop].reshape(*batch_shape, *features.shape[1:])
-        start = stop
+    features = encoder(TiledFrames.joined(list(draft.views.values())))
+    states, candidates = draft.rows["actions"].shape[:2]
+    rows = draft.rows | {"features": features[:states]}
+    if "future_features" in draft.views:
+        rows["future_features"] = features[states:].reshape(states, candidates, *features.shape[1:])
+    for column in draft.views:
         _require_finite(rows, column)
     return replace(draft, rows=rows, views={}, software=by | draft.software)
 
 
 def pack(draft: Draft) -> Shard:
-    data = to_parquet(draft.rows)
+    data = parquet_buffer(draft.rows)
     receipt = Receipt(
         index=draft.index,
         states=len(draft.rows["seed"]),
@@ -102,11 +112,6 @@ def pack(draft: Draft) -> Shard:
         view_sums=draft.view_sums,
     )
     return Shard(data, receipt)
-
-
-def _frames(views: Images) -> Images:
-    """(..., height, width, 3) -> (frames, height, width, 3)."""
-    return views.reshape(-1, *views.shape[-3:])
 
 
 def _require_finite(rows: Arrays, column: str) -> None:

@@ -39,7 +39,13 @@ def physical(rows: Arrays) -> Arrays:
 
 
 def _to_arrow(array: NDArray[Any]) -> pa.Array:
-    column = pa.array(array.ravel())
+    values = array.ravel()
+    if values.dtype.kind in "if":
+        # For numbers, since pa.array and to_numpy import pandas, which takes a third of a second.
+        kind = pa.from_numpy_dtype(values.dtype)
+        column = pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    else:
+        column = pa.array(values)
     for size in reversed(array.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column
@@ -54,15 +60,22 @@ def item_layout(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType]:
     return tuple(shape), kind
 
 
-def _from_arrow(column: pa.Array) -> NDArray[Any]:
+def from_arrow(column: pa.Array) -> NDArray[Any]:
     rows = len(column)
-    shape, _ = item_layout(column.type)
+    shape, kind = item_layout(column.type)
     for _ in shape:
         column = column.flatten()
-    return column.to_numpy(zero_copy_only=False).reshape(rows, *shape)
+    is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    values = np.from_dlpack(column) if is_numeric else column.to_numpy(zero_copy_only=False)
+    return values.reshape(rows, *shape)
 
 
 def to_parquet(rows: Arrays) -> bytes:
+    return bytes(parquet_buffer(rows))
+
+
+def parquet_buffer(rows: Arrays) -> memoryview:
+    """As `to_parquet`, without its copy."""
     table = pa.table({name: _to_arrow(array) for name, array in rows.items()})
     sink = pa.BufferOutputStream()
     # Floating-point results hardly compress, but an image's few values do.
@@ -70,14 +83,14 @@ def to_parquet(rows: Arrays) -> bytes:
     pq.write_table(
         table, sink, compression="none", use_dictionary=is_image, write_statistics=["seed"]
     )
-    return sink.getvalue().to_pybytes()
+    return memoryview(sink.getvalue()).cast("B")
 
 
-def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> Arrays:
+def from_parquet(data: Bytes, columns: Sequence[str] | None = None) -> Arrays:
     """Those of `columns` that it has, or all."""
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-        return {name: _from_arrow(table[name].combine_chunks()) for name in table.column_names}
+        return {name: from_arrow(table[name].combine_chunks()) for name in table.column_names}
     except MemoryError:
         raise
     except UNREADABLE as error:
@@ -89,8 +102,14 @@ def _sum_of_row_hashes(rows: Arrays, columns: Sequence[str]) -> int:
     for name in columns:
         column = np.ascontiguousarray(rows[name])
         columns_as_bytes.append(column.reshape(len(column), -1).view("u1"))
-    joined = np.hstack(columns_as_bytes)
-    return sum(int.from_bytes(hashlib.sha256(row).digest()) for row in joined)
+    # Features are too large to copy, and the other columns too small to hash one by one.
+    *others, last = columns_as_bytes
+    total = 0
+    for beginning, end in zip(np.hstack(others), last, strict=True):
+        row_hash = hashlib.sha256(beginning)
+        row_hash.update(end)
+        total += int.from_bytes(row_hash.digest())
+    return total
 
 
 class RowSums(Record):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from raycascade.cli import options
+from raycascade.engine.request import ONE_PER_GPU
 
 if TYPE_CHECKING:
     from raycascade.api.sessions import Resources
@@ -41,7 +42,9 @@ if TYPE_CHECKING:
 @click.option("--seed", default=0, show_default=True, help="Of the bootstrap.")
 @options.trust_option
 @options.json_option
-@options.cluster_options("address", "workers", "gpus", "model_gpu", "timeout", "patience")
+@options.cluster_options(
+    "address", "workers", "gpus", "model_gpu", "timeout", "patience", model_gpu=ONE_PER_GPU
+)
 def evaluate(
     bank: "Location",
     models: tuple[str, ...],
@@ -51,14 +54,19 @@ def evaluate(
     **settings: Any,
 ) -> None:
     """Measure your own models by their decisions on BANK."""
-    from raycascade.api import evaluating
-    from raycascade.report import evaluation, evaluation_findings
-    from raycascade.report.terminal import print_lines, print_table
+    from raycascade.engine.own_process import started_ahead
 
-    result = evaluating.evaluate(bank, models, out=out, **settings, **request)
+    with started_ahead("raycascade.engine.local_models", sees_gpus=bool(request["gpus"])):
+        from raycascade.api import evaluating
+
+        result = evaluating.evaluate(bank, models, out=out, **settings, **request)
     if as_json:
         click.echo(json.dumps(result, indent=2))
         return
+
+    from raycascade.report import evaluation, evaluation_findings
+    from raycascade.report.terminal import print_lines, print_table
+
     for table in evaluation.main_tables(result).values():
         print_table(table)
     where = f"Report: {out / 'report.html'}" if out else "Give --out DIR for the full report."

@@ -84,10 +84,11 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def cluster_options(*names: str) -> Callable[[Command], Command]:
+def cluster_options(*names: str, **own_defaults: float) -> Callable[[Command], Command]:
     """The named fields of a Request, or all, which the command gets together as `request`."""
     wanted = names or _CLUSTER_OPTIONS
     defaults = {field.name: field.default for field in fields(Request) if field.name in wanted}
+    defaults |= own_defaults
 
     def decorate(command: Command) -> Command:
         @wraps(command)

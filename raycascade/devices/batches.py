@@ -1,19 +1,24 @@
-"""Running a torch module so that a row's result does not depend on its neighbours."""
+"""Running a torch module so that a row's result does not depend on its neighbours.
+
+Every device takes the same steps. On a CPU, torch's streams and events do nothing.
+"""
 
 from collections.abc import Callable
 from functools import cache
-from threading import Lock
+from threading import Lock, local
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from raycascade.arrays import FloatArray
 from raycascade.devices.hardware import use_exact_arithmetic
+from raycascade.devices.tiles import TiledFrames
 
 GPU_BATCH = 64
+
+Rows = NDArray[Any] | TiledFrames
 
 
 def use_one_thread() -> None:
@@ -24,50 +29,93 @@ def use_one_thread() -> None:
 
 @torch.inference_mode()
 def run_in_fixed_batches(
-    forward: Callable[..., Tensor], device: str, *inputs: NDArray[Any], size: int = 0
+    forward: Callable[..., Tensor], device: str, *inputs: Rows, size: int = 0
 ) -> FloatArray:
     """Kernels are chosen by shape and round differently, so every batch has the same size."""
     use_one_thread()
     use_exact_arithmetic(device)
     size = size or (1 if device == "cpu" else GPU_BATCH)
     count = len(inputs[0])
-    results = []
+    buffers = [_double_buffer(place, rows, size, device) for place, rows in enumerate(inputs)]
+    results = None
     for start in range(0, count, size):
-        batch = [_to_device(array[start : start + size], size, device) for array in inputs]
-        results.append(forward(*batch))
-    return _to_host(torch.cat(results)[:count])
+        batch = slice(start, start + size)
+        sent = [buffer.send(rows[batch]) for buffer, rows in zip(buffers, inputs, strict=True)]
+        output = forward(*sent)
+        if results is None:
+            results = output.new_empty(count, *output.shape[1:])
+        results[batch] = output[: count - start]
+    assert results is not None
+    return _to_host(results)
 
 
-def _to_device(rows: NDArray[Any], size: int, device: str) -> Tensor:
-    """Padded with zeros to `size` rows. A GPU receives them while it works on earlier ones."""
-    is_gpu = device == "cuda"
-    dtype = getattr(torch, rows.dtype.name)
-    padded = torch.empty(size, *rows.shape[1:], dtype=dtype, pin_memory=is_gpu)
-    np.copyto(padded.numpy()[: len(rows)], rows)
-    padded[len(rows) :] = 0
-    if not is_gpu:
-        return padded.to(device)
-    computing, copying = torch.cuda.current_stream(), _copy_stream()
-    with torch.cuda.stream(copying):
-        arrived = padded.to(device, non_blocking=True)
-    computing.wait_stream(copying)
-    arrived.record_stream(computing)
-    return arrived
+class _DoubleBuffer:
+    """One batch is filled while the last is copied, and the device works on those before."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: torch.dtype, device: str) -> None:
+        self._device = device
+        is_gpu = device == "cuda"
+        self._halves = [
+            (torch.empty(shape, dtype=dtype, pin_memory=is_gpu), _event(device)) for _ in range(2)
+        ]
+
+    def send(self, rows: Rows) -> Tensor:
+        """Padded with zeros to a whole batch."""
+        self._halves.reverse()
+        host, copied = self._halves[0]
+        copied.synchronize()  # Its earlier batch may still be on its way.
+        staged = host.numpy()
+        if isinstance(rows, TiledFrames):
+            rows.copy_to(staged[: len(rows)])
+        else:
+            staged[: len(rows)] = rows
+        staged[len(rows) :] = 0
+
+        runtime = _runtime(self._device)
+        computing, copying = runtime.current_stream(), _copy_stream(self._device)
+        with runtime.stream(copying):
+            arrived = host.to(self._device, non_blocking=True)
+        copied.record(copying)
+        computing.wait_event(copied)
+        if arrived.is_cuda:
+            arrived.record_stream(computing)  # Or its memory would be reused once it is copied.
+        return arrived
+
+
+_of_this_thread = local()
+
+
+def _double_buffer(place: int, rows: Rows, size: int, device: str) -> _DoubleBuffer:
+    """For a function's input at `place`. Pinning memory is slow, so a thread keeps its buffers."""
+    layout = (size, *rows.shape[1:]), getattr(torch, rows.dtype.name), device
+    kept = vars(_of_this_thread)
+    key = str((place, layout))
+    if key not in kept:
+        kept[key] = _DoubleBuffer(*layout)
+    return kept[key]
+
+
+def _runtime(device: str) -> Any:
+    return torch.cuda if device == "cuda" else torch.cpu
+
+
+def _event(device: str) -> Any:
+    # Any other wait for a GPU would keep a core spinning.
+    return torch.cuda.Event(blocking=True) if device == "cuda" else torch.cpu.Event()
 
 
 @cache
-def _copy_stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()
+def _copy_stream(device: str) -> Any:
+    return _runtime(device).Stream()
 
 
 def _to_host(results: Tensor) -> FloatArray:
-    if not results.is_cuda:
-        return results.cpu().numpy()
-    pinned = results.to("cpu", non_blocking=True)
-    arrived = torch.cuda.Event(blocking=True)  # Any other wait would keep a core spinning.
-    arrived.record(torch.cuda.current_stream(results.device))
+    device = results.device.type
+    host = results.to("cpu", non_blocking=True)
+    arrived = _event(device)
+    arrived.record(_runtime(device).current_stream())
     arrived.synchronize()
-    return pinned.numpy().copy()
+    return host.numpy()
 
 
 class CudaGraph:

@@ -1,6 +1,7 @@
 """What this process's machine is good at, and how its GPU is to compute."""
 
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 from raycascade.errors import RaycascadeError
@@ -34,19 +35,22 @@ def prepare_device(device: str) -> None:
 def _require_usable_gpu() -> None:
     if problem := cuda_problem():
         raise RaycascadeError(
-            f"Ray found a GPU, but torch cannot use it ({problem}). Install a torch that suits "
+            f"There is a GPU, but torch cannot use it ({problem}). Install a torch that suits "
             "the GPU and its driver, or give --gpus 0 to work on CPUs."
         )
 
 
 def use_exact_arithmetic(device: str) -> None:
-    """On a GPU, float32 keeps all its bits, and cuDNN gives the same ones each time.
+    """A CPU's is exact unless it is told otherwise, so its workers need not import torch."""
+    if device != "cpu":
+        set_exact_arithmetic()
 
-    By default convolutions and LSTMs round to TF32, and cuDNN may sum in any order.
+
+def set_exact_arithmetic() -> None:
+    """float32 keeps all its bits, and cuDNN gives the same ones each time.
+
+    By default a GPU's convolutions and LSTMs round to TF32, and cuDNN may sum in any order.
     """
-    if device == "cpu":
-        return
-
     import torch
 
     torch.set_float32_matmul_precision("highest")
@@ -70,16 +74,25 @@ def _cpu_has_bfloat16() -> bool:
 
 
 def _gpus_have_bfloat16() -> bool:
-    """NVIDIA's driver answers at once, where importing torch would take seconds."""
+    # Without NVIDIA's, those that torch calls "cuda" are AMD's, which have it.
+    return all(major >= _FIRST_BFLOAT16_CAPABILITY for major in _nvidia_generations())
+
+
+def has_gpus() -> bool:
+    """NVIDIA's or AMD's, on this machine."""
+    return bool(_nvidia_generations()) or Path("/dev/kfd").exists()
+
+
+def _nvidia_generations() -> list[int]:
+    """Of each GPU here. The driver answers at once, where importing torch would take seconds."""
     import pynvml
 
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
-        return True  # The other GPUs that torch calls "cuda" are AMD's, which have it.
+        return []
     gpus = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-    capabilities = [pynvml.nvmlDeviceGetCudaComputeCapability(gpu)[0] for gpu in gpus]
-    return all(major >= _FIRST_BFLOAT16_CAPABILITY for major in capabilities)
+    return [pynvml.nvmlDeviceGetCudaComputeCapability(gpu)[0] for gpu in gpus]
 
 
 def hardware_name(device: str) -> str:

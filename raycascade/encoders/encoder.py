@@ -15,6 +15,7 @@ from torchvision.transforms.v2.functional import resize
 from raycascade.arrays import FloatArray, Images
 from raycascade.devices.batches import GPU_BATCH, CudaGraph, run_in_fixed_batches
 from raycascade.devices.hardware import hardware_name, use_exact_arithmetic
+from raycascade.devices.tiles import TiledFrames
 from raycascade.encoders.spec import DEVICE_KEY, DINOV2, HARDWARE_KEY, EncoderSpec
 from raycascade.errors import RaycascadeError
 from raycascade.software import software
@@ -67,9 +68,9 @@ class Encoder:
         where = {DEVICE_KEY: self._device, HARDWARE_KEY: hardware_name(self._device)}
         return software("torch", "torchvision", "timm") | where
 
-    def __call__(self, views: Images) -> FloatArray:
+    def __call__(self, views: Images | TiledFrames) -> FloatArray:
         """(..., height, width, 3) -> (..., pooled_grid², width of the model), in float32."""
-        frames = views.reshape(-1, *views.shape[-3:])
+        frames = views if isinstance(views, TiledFrames) else views.reshape(-1, *views.shape[-3:])
         features = run_in_fixed_batches(self._forward, self._device, frames)
         return features.reshape(*views.shape[:-3], *features.shape[1:])
 

@@ -7,8 +7,6 @@ calls `node`, which shows that the actor has started, and then `load`.
 from collections.abc import Callable
 from typing import Any
 
-import ray
-
 from raycascade.arrays import Arrays
 from raycascade.banks import production
 from raycascade.banks.manifest import BankSpec
@@ -16,7 +14,9 @@ from raycascade.banks.shards import Shard, from_parquet
 from raycascade.devices.hardware import prepare_device
 from raycascade.encoders.spec import EncoderSpec
 from raycascade.engine.gpus import hide_unreserved_gpus
-from raycascade.engine.shared import Shared
+from raycascade.engine.lazy_ray import ray
+from raycascade.engine.shared import Shared, call_with_values
+from raycascade.models.observations import Observations, Reading
 from raycascade.sims.world import World, simulator_of
 
 ScorerFactory = Callable[[str], Callable[[World, Arrays], Arrays]]
@@ -44,6 +44,13 @@ class SimulatorActor(_Actor):
 
     def _simulate(self, spec: BankSpec, index: int, given: Arrays) -> production.Draft:
         return production.simulate(simulator_of(spec.world), spec, index, given)
+
+
+class ObserverActor(_Actor):
+    def observe(self, world: World, rows: Arrays, readings: list[Reading]) -> Shared:
+        """What a model will ask of these rows. It stays on this node until the model does."""
+        observations = Observations(world, rows)
+        return Shared({reading: observations.view(reading) for reading in readings})
 
 
 class EncoderActor(_Actor):
@@ -82,4 +89,4 @@ class ModelActor(_Actor):
         self._worker = self._make_worker.get()(self._device)
 
     def call(self, method: str, *arguments: object) -> Any:
-        return getattr(self._worker, method)(*arguments)
+        return call_with_values(getattr(self._worker, method), *arguments)

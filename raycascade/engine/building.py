@@ -3,10 +3,8 @@
 import secrets
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
-from time import perf_counter
 
 from raycascade.arrays import Arrays, Bytes, concatenate
-from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import BankSpec, Encode, default_shard_size
 from raycascade.banks.writer import (
@@ -14,7 +12,7 @@ from raycascade.banks.writer import (
     open_writer,
     require_same_settings,
 )
-from raycascade.devices.hardware import Precision
+from raycascade.devices.hardware import Precision, best_precision
 from raycascade.encoders.spec import Weights
 from raycascade.engine.actors import ScorerFactory
 from raycascade.engine.cluster import Cluster
@@ -24,11 +22,8 @@ from raycascade.progress import track
 from raycascade.sims.catalogue import AnyWorld
 from raycascade.sims.checker import require_exact
 from raycascade.sims.requests import world_for_resuming
-from raycascade.sims.world import World, simulator_of
+from raycascade.sims.world import World
 from raycascade.storage.files import Location, overlapped
-
-SHARDS_WITHOUT_RAY = 16
-RAY_START_S = 4.0
 
 
 def request_bank(
@@ -49,15 +44,17 @@ def request_bank(
         world = world_for_resuming(world, old.world, folder)
     if first_seed is None:
         first_seed = old.first_seed if old else secrets.randbits(62)
+    is_default_size = False
     if shard_size is None:
         if old and old.encode == encode:
             shard_size = old.shard_size
         else:
             shard_size = default_shard_size(world, encode, states)
+            is_default_size = True
     if precision is None and old and old.encoder:
         precision = old.encoder.precision
 
-    def spec_in(precision: Precision) -> BankSpec:
+    def spec_in(precision: Precision, shard_size: int) -> BankSpec:
         encoder = weights and weights.spec(precision)
         settings = {
             "world": world,
@@ -69,33 +66,17 @@ def request_bank(
         }
         return BankSpec.parse(settings, "Cannot build this bank")
 
-    # Asking the workers for their precision starts Ray, so refuse bad requests first.
-    spec = spec_in(precision or "float32")
+    # Asking about the workers may start Ray, so refuse bad requests first.
+    spec = spec_in(precision or "float32", shard_size)
     if old:
         require_same_settings(folder, old, spec)
-    if weights and not precision:
-        return spec_in(cluster.precision)
-    return spec
-
-
-def begin_without_ray(folder: Location, spec: BankSpec, given: Arrays) -> None:
-    """Make shards in this process, for as long as the rest looks quicker than starting Ray.
-
-    Users' code always runs in actors, where a crash or a hang can be caught.
-    """
-    old = existing_manifest(folder)
-    if spec.encoder or spec.world.user_code or spec.shard_count > SHARDS_WITHOUT_RAY or old:
-        return
-    simulator = simulator_of(spec.world)
-    with open_writer(folder, spec, given) as writer:
-        for index in range(spec.shard_count):
-            started = perf_counter()
-            draft = production.simulate(simulator, spec, index, writer.given(index))
-            writer.add(production.pack(draft))
-            # The first shard also loads the kernels, so it says little about the others.
-            to_come = spec.shard_count - index - 1 if index else 1
-            if (perf_counter() - started) * to_come > RAY_START_S:
-                return
+    if old or not weights:
+        return spec
+    if not cluster.may_have_gpus and cluster.is_private:
+        return spec_in(precision or best_precision("cpu"), shard_size)
+    if is_default_size and cluster.on_gpus:
+        shard_size = default_shard_size(world, encode, states, on_gpus=True)
+    return spec_in(precision or cluster.precision, shard_size)
 
 
 def build_banks(
@@ -104,6 +85,8 @@ def build_banks(
     weights: Weights | None,
     label: str,
     given: Arrays | None = None,
+    *,
+    may_skip_ray: bool = False,
 ) -> None:
     """Build or resume banks side by side, from any `given` starts. Finished ones are left."""
     for folder, spec in specs.items():
@@ -111,7 +94,7 @@ def build_banks(
         if old and old.complete:
             require_same_settings(folder, old, spec)
             require_reproduced(cluster, folder, old)
-    for _ in new_shards(cluster, specs, weights, label, given):
+    for _ in new_shards(cluster, specs, weights, label, given, may_skip_ray=may_skip_ray):
         pass
 
 
@@ -121,6 +104,8 @@ def new_shards(
     weights: Weights | None,
     label: str,
     given: Arrays | None = None,
+    *,
+    may_skip_ray: bool = False,
 ) -> Generator[tuple[tuple[Location, int], Bytes], None, None]:
     """Build as `build_banks` does, yielding each shard that is written, by folder and index."""
     with ExitStack() as stack:
@@ -138,8 +123,8 @@ def new_shards(
                 require_reproduced(cluster, folder, old)
             require_exact(spec.world, given or {}, spec.first_seed)
             writers.append(stack.enter_context(open_writer(folder, spec, given)))
-        shards = stack.enter_context(closing(build_shards(cluster, writers, weights, label)))
-        for writer, shard in shards:
+        shards = build_shards(cluster, writers, weights, label, may_skip_ray=may_skip_ray)
+        for writer, shard in stack.enter_context(closing(shards)):
             yield (writer.folder, shard.receipt.index), shard.data
 
 

@@ -6,22 +6,22 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
-
-import ray
+from typing import Any, NamedTuple, Self
 
 from raycascade.cores import usable_cores
-from raycascade.devices.hardware import Precision, best_precision, prepare_device
+from raycascade.devices.hardware import Precision, best_precision, has_gpus, prepare_device
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
+from raycascade.engine.lazy_ray import is_running, ray
 from raycascade.engine.request import Request
-from raycascade.engine.session import ray_session
 from raycascade.errors import RaycascadeError
 from raycascade.progress import say
 
 MAX_WORKERS_PER_CORE = 4
 # Every task is a pure function of its arguments, so running one twice is harmless.
 RETRIES = 4
+# To start Ray and its workers, and to stop them.
+START_S = 3.5
 GPU_DEVICE = "cuda"
 _PROBE_GPU = 0.01
 
@@ -32,6 +32,15 @@ class Node:
     """None stands for what was asked for and is not there yet."""
     cpus: int
     gpus: int
+
+
+class _Machine(NamedTuple):
+    system: str
+    precision: Precision
+
+
+def _machine(device: str) -> _Machine:
+    return _Machine(platform.system(), best_precision(device))
 
 
 def _probe[Result](function: Callable[[], Result]) -> Result:
@@ -61,10 +70,10 @@ class Cluster:
         self._exit = ExitStack()
         self._listed_nodes: list[Node] = []
         self._listed_at: float | None = None
-        self._is_private = not self.request.address and not ray.is_initialized()
+        self.is_private = not self.request.address and not is_running()
         workers = self.request.workers
         limit = MAX_WORKERS_PER_CORE * usable_cores()
-        if self._is_private and workers and workers > limit:
+        if self.is_private and workers and workers > limit:
             raise RaycascadeError(f"This machine takes at most {limit} workers, not {workers}.")
 
     def __enter__(self) -> Self:
@@ -72,6 +81,23 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self._exit.close()
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether work may stay on this machine, without Ray: no cluster or workers were named."""
+        return not (self.request.address or self.request.workers)
+
+    @property
+    def may_have_gpus(self) -> bool:
+        """False if the work is sure to run on CPUs. It starts no Ray."""
+        if self.request.gpus is not None:
+            return self.request.gpus > 0
+        return not self.is_private or has_gpus()
+
+    def is_quicker(self, one_core_s: float, load_s: float = 0) -> bool:
+        """Than going on with one core, if each worker first needs `load_s`. It starts no Ray."""
+        cores = usable_cores() if self.is_private else self.cpus
+        return START_S + load_s + one_core_s / cores < one_core_s
 
     @property
     def on_gpus(self) -> bool:
@@ -82,8 +108,8 @@ class Cluster:
         return self._on_gpus
 
     def require_device(self, begun_on: Collection[str], work: object) -> None:
-        """Work stays on its kind of device, unless the user has chosen. Connects."""
-        if self.device not in begun_on and begun_on and self.request.gpus is None:
+        """Work stays on its kind of device, unless the user has chosen."""
+        if begun_on and self.request.gpus is None and self.device not in begun_on:
             was = "CPUs" if self.on_gpus else "GPUs"
             keep, mix = (0, 1) if self.on_gpus else (1, 0)
             raise RaycascadeError(
@@ -93,6 +119,8 @@ class Cluster:
 
     def _connect(self) -> bool:
         """Returns whether the work is to run on GPUs."""
+        from raycascade.engine.session import ray_session  # It imports Ray.
+
         request = self.request
         self._exit.enter_context(ray_session(request.address, request.workers))
         resources = ray.cluster_resources()
@@ -104,7 +132,7 @@ class Cluster:
         if not resources.get("GPU"):
             return False
         # Ray also counts a Mac's graphics, which no torch offers as a CUDA device.
-        return self._call_on_worker_node(platform.system, has_gpu=True) != "Darwin"
+        return self._gpu_node.system != "Darwin"
 
     def _require_enough(
         self, resources: dict[str, float], unit: str, wanted: int, use: str
@@ -133,17 +161,19 @@ class Cluster:
     @cached_property
     def precision(self) -> Precision:
         """The fastest encoder precision on the workers, which may differ from this machine."""
-        return self._call_on_worker_node(partial(best_precision, self.device), has_gpu=self.on_gpus)
+        return (self._gpu_node if self.on_gpus else self._describe_worker("cpu")).precision
 
-    def _call_on_worker_node[Result](
-        self, function: Callable[[], Result], *, has_gpu: bool
-    ) -> Result:
-        """On a machine that will do the work. A private Ray has only this one."""
-        if self._is_private:
-            return function()
-        if has_gpu:
-            return self.probe(function, cpus=0, gpus=_PROBE_GPU)
-        return self.probe(function, cpus=1, gpus=0)
+    @cached_property
+    def _gpu_node(self) -> _Machine:
+        return self._describe_worker(GPU_DEVICE)
+
+    def _describe_worker(self, device: str) -> _Machine:
+        """A machine that will do the work. A private Ray has only this one."""
+        if self.is_private:
+            return _machine(device)
+        if device == "cpu":
+            return self.probe(partial(_machine, device), cpus=1, gpus=0)
+        return self.probe(partial(_machine, device), cpus=0, gpus=_PROBE_GPU)
 
     def gpu_share(self, share: float) -> float:
         return share if self.on_gpus else 0

@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ray.exceptions import RayError
-
+from raycascade.engine.lazy_ray import ray
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say
 
@@ -35,7 +34,7 @@ def plain_errors() -> Iterator[None]:
     """A worker's own message, or its death, becomes an error without a traceback."""
     try:
         yield
-    except RayError as error:
+    except ray.exceptions.RayError as error:
         cause = root_cause(error)
         if isinstance(cause, RaycascadeError):
             raise RaycascadeError(str(cause)) from None
@@ -46,7 +45,7 @@ def plain_errors() -> Iterator[None]:
                 f"A GPU failed: {first_line(cause)}. Larger --encoder-gpu and --model-gpu shares "
                 f"put less on each. {RESUMABLE}"
             ) from None
-        if not isinstance(cause, RayError):
+        if not isinstance(cause, ray.exceptions.RayError):
             raise  # A bug, which deserves its traceback.
         raise RaycascadeError(f"A Ray worker failed: {first_line(cause)}. {RESUMABLE}") from None
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import ray
+from raycascade.engine.lazy_ray import ray
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 

@@ -6,12 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import ray
-from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
 from raycascade.engine.cluster import RETRIES
 from raycascade.engine.failures import first_line, is_gpu_fault, plain_errors, root_cause
+from raycascade.engine.lazy_ray import ray
 
 CROWDED_AFTER_S = 30.0
 
@@ -99,7 +96,7 @@ class Pool:
         with plain_errors():
             try:
                 answer = ray.get(reference)
-            except RayError as error:
+            except ray.exceptions.RayError as error:
                 self._handle_failed_check(actor, error)
                 return
         actor.node = actor.node or answer
@@ -154,7 +151,8 @@ class Pool:
         self.slots = sum(shape.threads for shape in self.shapes)
 
     def _start(self, shape: Shape) -> None:
-        strategy = shape.node and NodeAffinitySchedulingStrategy(shape.node, soft=True)
+        strategies = ray.util.scheduling_strategies
+        strategy = shape.node and strategies.NodeAffinitySchedulingStrategy(shape.node, soft=True)
         handle = self._kind.options(
             num_cpus=shape.cpus,
             num_gpus=shape.gpus,
@@ -165,10 +163,10 @@ class Pool:
         self._actors.add(actor)
         self.readiness_checks[handle.node.remote()] = actor
 
-    def _handle_failed_check(self, actor: PooledActor, error: RayError) -> None:
+    def _handle_failed_check(self, actor: PooledActor, error: Exception) -> None:
         """Raises unless another actor might do better."""
         cause = root_cause(error)
-        has_died = isinstance(cause, RayError)
+        has_died = isinstance(cause, ray.exceptions.RayError)
         if not has_died and not is_gpu_fault(cause):
             raise error  # It could not load, and the next would fare no better.
         self._kill(actor)

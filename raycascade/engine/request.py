@@ -8,6 +8,10 @@ from typing import Any
 from raycascade.errors import RaycascadeError
 
 DEFAULT_PATIENCE_S = 300
+# A network's time over a shard, in simulator timeouts: a slow CPU is no reason to give up.
+NETWORK_TIMEOUTS = 10
+# Ray packs shares of GPUs onto the first, while the others idle. No two of these fit on one.
+ONE_PER_GPU = 0.75
 
 _Rule = tuple[str, Callable[[Any], bool]]
 _SHARE: _Rule = "a share above 0, up to 1", lambda x: isinstance(x, Real) and 0 < float(x) <= 1
@@ -28,7 +32,7 @@ class Request:
     workers: int | None = None
     """CPUs to use, or else all that are alive at each moment."""
     gpus: int | None = None
-    encoder_gpu: float = 0.75
+    encoder_gpu: float = ONE_PER_GPU
     """The share of a GPU for each encoder actor. One of these leaves room for one model."""
     model_gpu: float = 0.25
     """The share for each predictor actor and training task."""
@@ -42,6 +46,10 @@ class Request:
             value = getattr(self, name)
             if value is not None and not is_valid(value):
                 raise RaycascadeError(f"{name} must be {expected}, not {value!r}.")
+
+    @property
+    def network_timeout_s(self) -> float:
+        return NETWORK_TIMEOUTS * self.timeout
 
     @property
     def patience_s(self) -> float:

@@ -11,9 +11,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import ray
-from ray.exceptions import ObjectLostError, OutOfDiskError, RayError
-
 from raycascade.engine.cluster import RETRIES
 from raycascade.engine.failures import (
     POLL_S,
@@ -23,6 +20,7 @@ from raycascade.engine.failures import (
     plain_errors,
     root_cause,
 )
+from raycascade.engine.lazy_ray import ray
 from raycascade.engine.pool import LoadFailed, Pool, PooledActor
 from raycascade.errors import RESUMABLE, RaycascadeError
 from raycascade.progress import say
@@ -114,8 +112,10 @@ class Scheduler[Job]:
 
     @property
     def _room(self) -> int:
-        first, *later = (step.pool.slots for step in self._steps)
-        return max(0, first + 2 * sum(later) + self._backlog - self._in_flight)
+        first, *later = (step.pool for step in self._steps)
+        # Work ahead of a pool that is still loading would take its cores.
+        ahead = sum(2 * pool.slots for pool in later if pool.has_ready_actor)
+        return max(0, first.slots + ahead + self._backlog - self._in_flight)
 
     def _dispatch(self) -> None:
         for step, queue in zip(self._steps, self._queues, strict=True):
@@ -158,16 +158,17 @@ class Scheduler[Job]:
         state = call.state
         pool = self._steps[state.step].pool
         pool.release(call.actor)
+        errors = ray.exceptions
         with plain_errors():
             try:
                 state.value = ray.get(reference)
-            except RayError as error:
+            except errors.RayError as error:
                 cause = root_cause(error)
-                if isinstance(cause, RaycascadeError | ModuleNotFoundError | OutOfDiskError):
+                if isinstance(cause, RaycascadeError | ModuleNotFoundError | errors.OutOfDiskError):
                     raise
-                if isinstance(cause, ObjectLostError):
+                if isinstance(cause, errors.ObjectLostError):
                     self._retry(state, "lost", f"lost its data ({first_line(cause)})")
-                elif isinstance(cause, RayError) or is_gpu_fault(cause):
+                elif isinstance(cause, errors.RayError) or is_gpu_fault(cause):
                     pool.replace(call.actor)
                     self._retry(state, "died", f"died ({first_line(cause)})")
                 else:
@@ -192,7 +193,9 @@ class Scheduler[Job]:
                 step = self._steps[call.state.step]
                 step.pool.replace(call.actor)
                 self._retry(call.state, "hung", f"gave no result in {step.timeout_s:g} s")
-        for step, queue, shortage in zip(self._steps, self._queues, self._shortages, strict=True):
+        stages = list(zip(self._steps, self._queues, self._shortages, strict=True))
+        # The last step takes longest to load, so it gets the workers that Ray has started ahead.
+        for step, queue, shortage in reversed(stages):
             self._replace_hung_loaders(step)
             step.pool.resize()
             shortage.note(waiting=bool(queue) and not step.pool.has_started)

@@ -20,6 +20,7 @@ from ray._private.runtime_env.constants import RAY_JOB_CONFIG_JSON_ENV_VAR
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from raycascade.cores import usable_cores
+from raycascade.engine.lean_start import lean_start
 from raycascade.engine.shipping import code_to_ship, is_shipped
 from raycascade.errors import RaycascadeError
 
@@ -75,7 +76,7 @@ def _private(cpus: int | None, cleanup: ExitStack) -> Iterator[None]:
     ):
         AuthenticationTokenLoader.instance().reset_cache()
         try:
-            with _interrupt_deferred():
+            with _interrupt_deferred(), lean_start():
                 ray.init(
                     "local",
                     num_cpus=cpus or usable_cores(),  # Ray's own count ignores CPU affinity.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import ray
+from raycascade.engine.lazy_ray import ray
 
 
 class Shared:

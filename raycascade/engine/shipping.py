@@ -7,8 +7,11 @@ from typing import Any
 
 
 def code_to_ship() -> dict[str, Any]:
-    """The part of a Ray runtime environment that carries raycascade."""
-    return {"py_modules": [str(Path(__file__).parent.parent)], "excludes": ["__pycache__"]}
+    """The part of a Ray runtime environment that carries raycascade.
+
+    The kernels that numba has compiled here go too. A node uses those that suit its processor.
+    """
+    return {"py_modules": [str(Path(__file__).parent.parent)], "excludes": ["*.pyc"]}
 
 
 def is_shipped(path: Path) -> bool:

@@ -4,6 +4,7 @@ Frames go from actor to actor. Finished shards come to the driver, which writes 
 need neither its disk nor a network.
 """
 
+from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
@@ -22,6 +23,7 @@ from raycascade.engine.actors import (
     SimulatorActor,
 )
 from raycascade.engine.cluster import Cluster, Node
+from raycascade.engine.local_shards import ShardJob, local_shards
 from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import JobFailed, Scheduler, Step
 from raycascade.engine.shared import Shared
@@ -31,16 +33,18 @@ from raycascade.sims.world import World
 from raycascade.storage.files import overlapped
 
 Plan = Callable[[Sequence[Node]], list[Shape]]
-ShardJob = tuple[BankWriter, int]
 
 SIMULATOR = "simulator"
-# A network's time over a shard, in simulator timeouts: a slow CPU is no reason to give up.
-NETWORK_TIMEOUTS = 10
 SCORING_BACKLOG = 16
 
 
 def build_shards(
-    cluster: Cluster, writers: Sequence[BankWriter], weights: Weights | None, label: str
+    cluster: Cluster,
+    writers: Sequence[BankWriter],
+    weights: Weights | None,
+    label: str,
+    *,
+    may_skip_ray: bool = False,
 ) -> Generator[tuple[BankWriter, Shard], None, None]:
     """Finish banks that have the same encoder, yielding each new shard once it is stored."""
 
@@ -49,7 +53,13 @@ def build_shards(
         writer.add(shard)
         return writer, shard
 
-    if jobs := [(writer, index) for writer in writers for index in writer.pending]:
+    def produce() -> Generator[tuple[ShardJob, Shard], None, None]:
+        if may_skip_ray:
+            yield from local_shards(cluster, jobs, weights)
+        if jobs:
+            yield from _produce(cluster, list(jobs), weights)
+
+    if jobs := deque((writer, index) for writer in writers for index in writer.pending):
         for writer in writers:
             cluster.require_device(writer.software.get(DEVICE_KEY, ()), writer.folder)
         # Time goes with frames, of which banks have different numbers per state.
@@ -58,7 +68,7 @@ def build_shards(
         total = sum(work[writer] * writer.spec.states for writer in writers)
         done = sum(work[writer] * writer.states_done for writer in writers)
         with (
-            closing(_produce(cluster, jobs, weights)) as made,
+            closing(produce()) as made,
             closing(overlapped(store, made)) as stored,
             track(label, total, unit, done) as advance,
         ):
@@ -96,7 +106,7 @@ def _encoder_step(
         plan, crowded = partial(plans.gpu_encoders, share=cluster.request.encoder_gpu), None
     arguments = spec, Shared(weights.data), cluster.device
     pool = Pool(EncoderActor, _enough(cluster, jobs, plan), *arguments, crowded=crowded)
-    timeout_s = NETWORK_TIMEOUTS * cluster.request.timeout
+    timeout_s = cluster.request.network_timeout_s
     return Step("encoder", pool, lambda actor, _, draft: actor.shard.remote(draft), timeout_s)
 
 
@@ -169,7 +179,7 @@ def score_shards[Key: Hashable](
         "predictor",
         Pool(PredictorActor, lambda: plan(cluster.nodes()), Shared(make_scorer), cluster.device),
         lambda actor, job, _: actor.score.remote(job[1], bytes(job[2])),
-        NETWORK_TIMEOUTS * request.timeout,
+        request.network_timeout_s,
     )
     try:
         results = Scheduler([score], request.patience_s, SCORING_BACKLOG).run(shards)

@@ -6,12 +6,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import ray
-
 from raycascade.devices.hardware import prepare_device
 from raycascade.engine.cluster import RETRIES, Cluster
 from raycascade.engine.failures import POLL_S, Shortage, plain_errors
 from raycascade.engine.gpus import only_reserved_gpus
+from raycascade.engine.lazy_ray import ray
 from raycascade.engine.plans import gpu_slots
 
 

@@ -1,17 +1,22 @@
 """Ways to choose without a world model. Each gives a loss per (state, task, candidate)."""
 
-from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from raycascade.arrays import Arrays, FloatArray, IntArray, concatenate, take
+from raycascade.banks.bank import Bank
+from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.evaluation.episodes import Episodes
+from raycascade.evaluation.kept import kept
+from raycascade.records import arrays_digest
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
 from raycascade.stats.regret import regret
-from raycascade.training.dense import standardisation
+from raycascade.stats.standardising import standardisation
 
 FOLDS = 5
+KEPT_BYTES = 50_000_000
 FEATURES, TRAINING_ROLLOUTS, FEWEST_STATES = 256, 30_000, 100
 PENALTIES = 10.0 ** np.arange(-1, 6)
 
@@ -32,43 +37,39 @@ def _without_images(world: World, rows: Arrays) -> Arrays:
 
 
 class Baselines:
-    def __init__(
-        self, world: World, tasks: Tasks, shards: Iterable[Arrays], episodes: Episodes
-    ) -> None:
+    def __init__(self, bank: Bank, tasks: Tasks, episodes: Episodes) -> None:
+        world = bank.manifest.world
         wanted = max(FEWEST_STATES, TRAINING_ROLLOUTS // world.candidate_count)
         training_seeds = episodes.representative_seeds(wanted)
         self.best_constant = np.zeros((len(tasks), world.candidate_count))
         """The bank's own totals: for each task, the candidate that was best in hindsight."""
         sample = []
-        for rows in shards:
+        for rows in bank.shards(PHYSICAL_COLUMNS):
             losses = outcome_losses(world, tasks, rows)
             self.best_constant += losses.sum(axis=0)
             if rows["seed"][0] <= training_seeds[-1]:
                 columns = _without_images(world, rows) | {"losses": losses}
                 sample.append(take(columns, np.isin(rows["seed"], training_seeds)))
-        self.actions_only = ActionsOnly(world, tasks, concatenate(sample), episodes)
+        self.actions_only = ActionsOnly(bank, tasks, concatenate(sample), episodes)
 
 
 class ActionsOnly:
-    """Ridge regression on random ReLU features of a state's candidates, and nothing else.
+    """A regression on a state's candidates, and nothing else.
 
-    Each state is predicted by a fit that left its fold out, and so its whole episode. One fit gives
-    losses, and another consequences, which can be compared with a goal. Each task takes the one
-    that decides better. A fit to every pixel would take gigabytes, so images get only the first.
+    One fit gives losses, and another consequences, which can be compared with a goal. Each task
+    takes the one that decides better. A fit to every pixel would take gigabytes, so images get only
+    the first.
     """
 
-    def __init__(self, world: World, tasks: Tasks, rows: Arrays, episodes: Episodes) -> None:
-        self._world, self._tasks, self._episodes = world, tasks, episodes
-        inputs = self._inputs(rows)
-        size = inputs.shape[-1]
-        self._centre, self._scale = standardisation(inputs.reshape(-1, size))
-        self._weight, self._bias = _random_layer(size)
-
+    def __init__(self, bank: Bank, tasks: Tasks, rows: Arrays, episodes: Episodes) -> None:
+        world = bank.manifest.world
+        self._world, self._tasks = world, tasks
         losses = rows["losses"]
-        targets: list[FloatArray] = [(losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)]
+        targets: Arrays = {"losses": (losses - losses.mean(axis=2, keepdims=True)).swapaxes(1, 2)}
         if not world.traits.has_image_states:
-            targets.append(world.consequences(rows["state"], rows["outcomes"]))
-        self._fits = _cross_fits(self._features(rows), targets, self._folds(rows))
+            targets["consequences"] = world.consequences(rows["state"], rows["outcomes"])
+        fit = partial(_Regression, world, rows, list(targets.values()), episodes)
+        self._regression = kept(bank, "regression", fit, version=arrays_digest(targets))
         direct, indirect = (regret(each, losses).mean(axis=0) for each in self._both(rows))
         self._direct = direct <= indirect
 
@@ -76,14 +77,40 @@ class ActionsOnly:
         return np.where(self._direct[:, None], *self._both(rows))
 
     def _both(self, rows: Arrays) -> tuple[FloatArray, FloatArray]:
+        losses, consequences = np.dsplit(self._regression.predict(rows), [len(self._tasks)])
+        if self._world.traits.has_image_states:
+            return losses.swapaxes(1, 2), losses.swapaxes(1, 2)
+        return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
+
+
+class _Regression:
+    """Ridge regression on random ReLU features, for one bank.
+
+    Each state is predicted by a fit that left its fold out, and so its whole episode.
+    """
+
+    def __init__(
+        self, world: World, rows: Arrays, targets: list[FloatArray], episodes: Episodes
+    ) -> None:
+        self._world, self._episodes = world, episodes
+        inputs = self._inputs(rows)
+        size = inputs.shape[-1]
+        self._centre, self._scale = standardisation(inputs.reshape(-1, size))
+        self._weight, self._bias = _random_layer(size)
+        self._fits = _cross_fits(self._features(rows), targets, self._folds(rows))
+        self._predictions: dict[bytes, FloatArray] = {}
+
+    def predict(self, rows: Arrays) -> FloatArray:
+        seeds = rows["seed"].tobytes()
+        if seeds in self._predictions:
+            return self._predictions[seeds]
         features, folds = self._features(rows), self._folds(rows)
         predicted = np.empty((*features.shape[:2], self._fits.shape[-1]))
         for fold, fit in enumerate(self._fits):
             predicted[folds == fold] = np.tensordot(features[folds == fold], fit, 1)
-        losses, consequences = np.dsplit(predicted, [len(self._tasks)])
-        if self._world.traits.has_image_states:
-            return losses.swapaxes(1, 2), losses.swapaxes(1, 2)
-        return losses.swapaxes(1, 2), self._tasks.at(rows).losses(consequences)
+        if sum(each.nbytes for each in self._predictions.values()) < KEPT_BYTES:
+            self._predictions[seeds] = predicted
+        return predicted
 
     def _folds(self, rows: Arrays) -> IntArray:
         return self._episodes.folds(rows["seed"], FOLDS)

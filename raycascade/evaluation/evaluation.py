@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from raycascade.evaluation.baselines import Baselines
 from raycascade.evaluation.episodes import Episodes
 from raycascade.evaluation.expert_form import expert_warnings
 from raycascade.evaluation.inference import summarise
+from raycascade.evaluation.kept import ReadOnceBank, kept
 from raycascade.evaluation.measures import measure, state_table
 from raycascade.evaluation.outputs import ModelOutputs, StoredModel
 from raycascade.evaluation.overlap import require_apart
@@ -104,9 +106,12 @@ def evaluate_models(
     trained_on: Sequence[Bank],
     plan: Resampling,
     folder: Location,
+    *,
+    has_report: bool,
 ) -> dict[str, Any]:
+    bank = ReadOnceBank(bank)
     manifest, world = bank.manifest, bank.manifest.world
-    warnings = expert_warnings(bank)
+    warnings = kept(bank, "warnings", partial(expert_warnings, bank))
     for warning in warnings:
         say(warning)
     # First whatever is quick to fail: files, and the tasks' own code.
@@ -115,18 +120,19 @@ def evaluate_models(
     }
     require_right_units(bank, stored.values())
     episodes = Episodes.of(bank)
-    baselines = Baselines(world, tasks, bank.shards(PHYSICAL_COLUMNS), episodes)
+    baselines = Baselines(bank, tasks, episodes)
 
     def outputs_of(model: EvaluatedModel) -> ModelOutputs:
         if not isinstance(model, ModelSpec):
             return stored[model.label]
-        outputs = run_model(cluster, bank, model, tasks, folder)
+        outputs = run_model(cluster, bank, model, tasks, folder, has_report=has_report)
         require_right_units(bank, [outputs])
         return outputs
 
     outputs = [outputs_of(model) for model in models]
     states = measure(world, tasks, bank.shards(PHYSICAL_COLUMNS), outputs, baselines, episodes)
-    write_atomically(folder / "states.parquet", to_parquet(state_table(states)))
+    if has_report:
+        write_atomically(folder / "states.parquet", to_parquet(state_table(states)))
     return {
         "format_version": FORMAT_VERSION,
         **summarise(states, outputs, plan.draws, plan.level, plan.seed),

@@ -13,7 +13,7 @@ from raycascade.evaluation.outputs import ModelOutputs
 from raycascade.models.answers import TRUE_FUTURES
 from raycascade.progress import tracked
 from raycascade.stats.bootstrap import Interval, Resampler, in_threads
-from raycascade.stats.intervals import ADAPTIVE, METHOD_KEY, Statistic
+from raycascade.stats.intervals import ADAPTIVE, FEWEST_CLUSTERS, METHOD_KEY, Statistic
 from raycascade.stats.samples import Design, Sample
 from raycascade.stats.scales import RATE, Scale
 from raycascade.stats.verdicts import HIGHER, LOWER, ends, judge
@@ -129,8 +129,9 @@ def _resampled(states: PerState, draws: int, seed: int) -> dict[Row, list[Measur
         total[:] = episodes.sums(column)
     totals[-1] = episodes.sizes
     resampler = Resampler(totals, [len(episodes)], seed)
-    fan_out = tracked(in_threads, "Resampling")
-    drawn = np.vstack([resampler.estimates(), fan_out(resampler, draws)])
+    drawn = resampler.estimates()[None]
+    if len(episodes) >= FEWEST_CLUSTERS:  # With fewer, no interval is read from draws.
+        drawn = np.vstack([drawn, tracked(in_threads, "Resampling")(resampler, draws)])
     # In each, the first number is the estimate and the others are the draws.
     means = (drawn[:, :-1] / drawn[:, -1:]).T
     episode_means = np.divide(totals[:-1], episodes.sizes, out=totals[:-1])

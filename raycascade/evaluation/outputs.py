@@ -35,5 +35,8 @@ class StoredModel(Record):
     method: Label | None = None
     place: str
 
+    def trust_code(self) -> None:
+        """Let any code run that it names."""
+
     @abstractmethod
     def read(self, bank: Bank, tasks: Tasks) -> ModelOutputs: ...

@@ -5,17 +5,22 @@ import numpy as np
 from raycascade.arrays import Arrays
 from raycascade.artifacts import SHORT, Store
 from raycascade.banks.bank import Bank
-from raycascade.banks.shards import from_parquet
 from raycascade.engine.cluster import Cluster
-from raycascade.engine.model_actors import ModelActors
+from raycascade.engine.model_runner import ModelRunner
 from raycascade.errors import RaycascadeError
+from raycascade.evaluation.kept import kept
 from raycascade.evaluation.outputs import ModelOutputs, is_privileged
+from raycascade.models.loaded import TIMING_S
+from raycascade.models.observation_cache import ObservationCache
 from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import TIMED_STATES, TRIAL_STATES, Profile
 from raycascade.progress import track
 from raycascade.records import digest
 from raycascade.sims.contract import Tasks
 from raycascade.storage.files import Location, children, overlapped
+
+# A training loop wants the regret, and should not wait for a precise latency.
+BRIEF_TIMING_S = 0.01
 
 
 def _outputs_folder(label: str) -> str:
@@ -51,29 +56,40 @@ class StoredOutputs:
 
 
 def run_model(
-    cluster: Cluster, bank: Bank, spec: ModelSpec, tasks: Tasks, folder: Location
+    cluster: Cluster,
+    bank: Bank,
+    spec: ModelSpec,
+    tasks: Tasks,
+    folder: Location,
+    *,
+    has_report: bool,
 ) -> ModelOutputs:
     manifest = bank.manifest
     world = manifest.world
     head = bank.head(TRIAL_STATES if world.traits.has_image_states else TIMED_STATES)
     arguments = spec.reference.arguments
-    with ModelActors(cluster, spec, tasks, world, head) as actors:
-        profile = actors.profile
+    with ModelRunner(cluster, spec, tasks, world, head) as runner:
+        # A user's simulator may draw otherwise by the next call.
+        cache = None if world.simulator_code else kept(bank, "observations", ObservationCache)
+        runner.begin_without_ray(cache)
+        profile = runner.profile
         renderer = [reference.present_sha256 for reference in world.simulator_code]
-        setting = manifest.spec, tasks.identity, renderer, cluster.device
+        setting = manifest.spec, tasks.identity, renderer, profile.device
         identity = spec.reference.name, arguments, profile.hashes, profile.settings_sha256, setting
-        kept = StoredOutputs(folder, spec.label, identity, profile)
-        _run_missing_shards(actors, bank, kept, spec.label)
-        if not profile.agrees_with(kept.read(0)[profile.kind]):
+        stored = StoredOutputs(folder, spec.label, identity, profile)
+        _run_missing_shards(runner, bank, stored, spec.label)
+        if not profile.agrees_with(stored.read(0)[profile.kind]):
             raise RaycascadeError(
                 f"The model '{spec.label}' is not consistent: on seed {head['seed'][0]} or those "
                 f"after it, its {profile.kind} changed in a batch of {profile.batch_size}."
             )
-        median, p90 = np.quantile(actors.milliseconds(world, head), [0.5, 0.9]).tolist()
+        is_brief = runner.is_in_this_process and not has_report
+        times = runner.milliseconds(world, head, BRIEF_TIMING_S if is_brief else TIMING_S)
+    median, p90 = np.quantile(times, [0.5, 0.9]).tolist()
     facts = {
         "latency_ms": median,
         "latency_p90_ms": p90,
-        "device": cluster.device,
+        "device": profile.device,
         "source": spec.reference.target,
         "arguments": arguments,
         "inputs": list(profile.inputs),
@@ -81,18 +97,18 @@ def run_model(
         "stochastic": profile.stochastic,
         **profile.hashes,
     }
-    return ModelOutputs(spec.label, spec.method, kept.read, facts)
+    return ModelOutputs(spec.label, spec.method, stored.read, facts)
 
 
-def _run_missing_shards(actors: ModelActors, bank: Bank, kept: StoredOutputs, label: str) -> None:
+def _run_missing_shards(runner: ModelRunner, bank: Bank, stored: StoredOutputs, label: str) -> None:
     manifest = bank.manifest
     indices = range(manifest.shard_count)
-    stored = overlapped(lambda index: kept.get(index) is not None, indices)
-    missing = [index for index, found in zip(indices, stored, strict=True) if not found]
+    found = overlapped(lambda index: stored.get(index) is not None, indices)
+    missing = [index for index, is_found in zip(indices, found, strict=True) if not is_found]
     states = sum(manifest.shards[index].states for index in missing)
-    shards = zip(missing, overlapped(bank.shard_bytes, missing), strict=True)
-    jobs = ((index, manifest.world, from_parquet(data)) for index, data in shards)
+    shards = zip(missing, overlapped(bank.rows, missing), strict=True)
+    jobs = ((index, manifest.world, rows) for index, rows in shards)
     with track(label, manifest.states, "states", manifest.states - states) as advance:
-        done = actors.outputs(jobs, states, advance, futures=True)
-        for _ in overlapped(lambda shard: kept.put(*shard), done):
+        done = runner.outputs(jobs, states, advance, futures=True)
+        for _ in overlapped(lambda shard: stored.put(*shard), done):
             pass

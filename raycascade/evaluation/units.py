@@ -7,7 +7,6 @@ import numpy as np
 
 from raycascade.arrays import FloatArray
 from raycascade.banks.bank import Bank
-from raycascade.banks.shards import from_parquet
 from raycascade.evaluation.outputs import ModelOutputs
 from raycascade.models.answers import CONSEQUENCES
 from raycascade.stats.units import require_right_unit, states_to_compare
@@ -21,7 +20,7 @@ def require_right_units(bank: Bank, models: Iterable[ModelOutputs]) -> None:
     manifest, world = bank.manifest, bank.manifest.world
     states = states_to_compare(world.candidate_count * world.traits.consequence_size)
     shards = range(min(manifest.shard_count, math.ceil(states / manifest.shard_size)))
-    stored = (from_parquet(bank.shard_bytes(index), ("state", "outcomes")) for index in shards)
+    stored = (bank.rows(index, ("state", "outcomes")) for index in shards)
     candidates = 1 if world.traits.has_image_states else world.candidate_count
 
     def joined(parts: Iterable[FloatArray]) -> FloatArray:
@@ -29,9 +28,7 @@ def require_right_units(bank: Bank, models: Iterable[ModelOutputs]) -> None:
         return np.concatenate([part[:, :candidates].copy() for part in parts])
 
     true = joined(world.consequences(rows["state"], rows["outcomes"]) for rows in stored)
-    starts = np.concatenate(
-        [from_parquet(bank.shard_bytes(index), ("state",))["state"] for index in shards]
-    )
+    starts = np.concatenate([bank.rows(index, ("state",))["state"] for index in shards])
     unchanged = world.consequences(starts, starts[:, None])
     for model in predicting:
         predicted = joined(model.outputs(index)[CONSEQUENCES] for index in shards)

@@ -17,7 +17,10 @@ def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+        # torch.manual_seed would also replace the seed of a GPU that has yet to start.
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            generator.manual_seed(seed)
+        torch.mps.manual_seed(seed)
 
 
 def seeded_call(function: Callable[[], Any], seed: int) -> Any:

@@ -22,6 +22,7 @@ from raycascade.models.answers import (
     require_shape,
 )
 from raycascade.models.building import build, seed_globals, seeded_call
+from raycascade.models.caller_state import CallerState
 from raycascade.models.contract import Model
 from raycascade.models.observations import Observations, Reading, When
 from raycascade.models.query import Moment, Query, SharedWork, observations_of, shared_work
@@ -38,9 +39,10 @@ _COMPILER = "torch._dynamo"
 
 
 class LoadedModel:
-    def __init__(self, spec: ModelSpec, device: str) -> None:
+    def __init__(self, spec: ModelSpec, device: str, caller: CallerState | None = None) -> None:
+        """In its `caller`'s process a model stays where it is, and that becomes its `device`."""
         self.name, self._spec = f"The model '{spec.label}'", spec
-        self._device = device
+        self._caller = caller
         self._modules_before = set(sys.modules)
         model = self._model = build(spec.reference, device)
         self.kind = COSTS if hasattr(model, "score") else CONSEQUENCES
@@ -49,28 +51,31 @@ class LoadedModel:
                 f"{self.name} has neither predict(query) nor score(query, tasks)."
             )
         with user_errors(self.name), spec.reference.in_base_folder():
-            self.weights_sha256 = inspection.weights_sha256(model, spec.reference.files)
-            self.settings_sha256 = inspection.settings_sha256(model)
-            self._modules = inspection.torch_modules(model)
+            held = inspection.parts(model)
+            self.weights_sha256 = inspection.weights_sha256(held, spec.reference.files)
+            self.settings_sha256 = inspection.settings_sha256(held)
+            self._modules = inspection.torch_modules(held)
+            self.device = (caller and inspection.gpu_of(held)) or device
             for module in self._modules:
-                module.eval()
-                if device != "cpu":
+                self._put_in_eval_mode(module)
+                if device != "cpu" and not caller:
                     module.to(device)
             self.stochastic = bool(getattr(model, "stochastic", False))
             self.tolerance = float(getattr(model, "tolerance", 0.01))
             self.largest_batch = 1 if self.stochastic else max(0, getattr(model, "batch_size", 0))
         self.has_true_futures = callable(getattr(model, "score_true_futures", None))
         self.reads: set[str] = set()
-        self._readings: set[Reading] = set()
+        self.readings: dict[Reading, int] = {}
+        """What it has asked the simulator for, with the bytes that this takes for a state."""
 
     @property
     def code_sha256(self) -> str:
         """Covers what it has imported so far."""
         imported = set(sys.modules) - self._modules_before
         reference = self._spec.reference
-        named = (
-            inspection.compiled_sha256(self._model) if reference.token else reference.present_sha256
-        )
+        named = reference.present_sha256
+        if reference.token:
+            named = inspection.compiled_sha256(inspection.parts(self._model))
         return inspection.code_sha256([self._model, *self._modules], named, imported)
 
     def warm_up(self, observations: Observations, tasks: Tasks) -> None:
@@ -81,7 +86,7 @@ class LoadedModel:
             if not sys.modules["torch"].compiler.is_compiling():
                 network = getattr(module, "_orig_mod", module)  # Inside torch.compile's wrapper.
                 met[id(network)] = network
-                module.eval()
+                self._put_in_eval_mode(module)
 
         def call() -> None:
             with ExitStack() as stack:
@@ -99,7 +104,7 @@ class LoadedModel:
         known = set(map(id, self._modules))
         if late := [module for key, module in met.items() if key not in known]:
             self._modules += late
-            tensors = [module.state_dict() for module in late]
+            tensors = inspection.parts([module.state_dict() for module in late])
             self.weights_sha256 = digest(self.weights_sha256, inspection.weights_sha256(tensors))
 
     def batch_size(self, observations: Observations, tasks: Tasks) -> int:
@@ -131,17 +136,21 @@ class LoadedModel:
             parts.append({kind: self._checked_call(kind, batch, tasks, own) for kind in kinds})
         return concatenate(parts)
 
-    def milliseconds(self, observations: Observations, tasks: Tasks) -> FloatArray:
+    def milliseconds(
+        self, observations: Observations, tasks: Tasks, seconds: float = TIMING_S
+    ) -> FloatArray:
         """Calls on one state and one task. What the simulator has to render is ready before."""
         times: list[float] = []
+        deadline = perf_counter() + seconds
         for row in range(len(observations)):
             state = observations.part(slice(row, row + 1))
-            for reading in self._readings:
-                state.view(reading)
+            for reading in self.readings:
+                if reading.when.kind != "future":
+                    state.view(reading)
             task = tasks.at(state.rows).only(row % len(tasks))
             with user_errors(f"{self.name}, on seed {state.rows['seed'][0]} and one task,"):
                 times.append(self._call(self.kind, state, task, {})[1])
-            if len(times) >= FEWEST_TIMED and sum(times) > TIMING_S:
+            if len(times) >= FEWEST_TIMED and perf_counter() > deadline:
                 break
         return 1000 * np.array(times)
 
@@ -155,6 +164,11 @@ class LoadedModel:
             return (call_seeded(call) if self.stochastic else call())[self.kind]
 
         return SimpleNamespace(**{"score" if self.kind == COSTS else "predict": answer})
+
+    def _put_in_eval_mode(self, module: Any) -> None:
+        if self._caller:
+            self._caller.note_modes([module])
+        module.eval()
 
     def _checked_call(
         self, kind: str, observations: Observations, tasks: Tasks, shared: SharedWork
@@ -179,7 +193,9 @@ class LoadedModel:
     ) -> tuple[FloatArray, float]:
         """The result as an array, and the seconds that it took."""
         reads = set() if kind == TRUE_FUTURES else self.reads
-        query = Query(observations, self._device, reads, shared)
+        query = Query(observations, self.device, reads, shared)
+        if self._caller:
+            self._caller.note_torch()
         if self.stochastic:
             seed_globals(derive_seed(query.seeds.tolist()))
         torch = sys.modules.get("torch")
@@ -195,7 +211,7 @@ class LoadedModel:
                 result = self._model.score_true_futures(query, futures, tasks)
             values = as_numbers(result)
             seconds = perf_counter() - started
-        self._readings |= {each for each in observations.seen if each.when.kind != "future"}
+        self.readings |= {reading: seen[:1].nbytes for reading, seen in observations.seen.items()}
         return values, seconds
 
 

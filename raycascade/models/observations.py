@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from raycascade.arrays import Arrays, BoolArray, FloatArray, Images, IntArray, take
 from raycascade.errors import RaycascadeError
+from raycascade.models.observation_cache import ObservationCache
 from raycascade.models.unchanged import (
     CHECKSUMS,
     checksums,
@@ -45,6 +46,7 @@ class Reading(NamedTuple):
 
 
 NOW, GOAL = When("past"), When("goal")
+Observed = dict[Reading, NDArray[Any]]
 
 
 class Observations:
@@ -56,6 +58,8 @@ class Observations:
 
     features_from: Record | None = None
     """The spec of the encoder behind the rows' features, if it is known."""
+    cache: ObservationCache | None = None
+    """Of the bank that the rows are from."""
     _original: "Observations | None" = None
     _beginning: "Observations | None" = None
     _simulator: Simulator | None = None
@@ -72,7 +76,7 @@ class Observations:
         self.rows = rows.copy()
         if not FUTURE_COLUMNS.isdisjoint(rows):
             self._hide_future()
-        self.seen: dict[Reading, NDArray[Any]] = {}
+        self.seen: Observed = {}
         self.simulating_s: list[float] = []
         """What observing these, or any part of them, has taken. It is no time of a model's."""
 
@@ -105,6 +109,9 @@ class Observations:
         seen = self._source.seen
         part = self._with(take(self.rows, states))
         part.seen = {key: seen[key][states] for key in seen if key.when.kind != "future"}
+        if order is None:
+            futures = (key for key in self.seen if key.when.kind == "future")
+            part.seen |= {key: self.seen[key][states] for key in futures}
         part._original = None
         part._snapshot = None if self._snapshot is None else self._snapshot.part(states)
         if order is not None:
@@ -131,7 +138,10 @@ class Observations:
             return self._original.view(reading)
         if reading not in self.seen:
             started = perf_counter()
-            self.seen[reading] = self._observe(reading)
+            observe = partial(self._observe, reading)
+            if self.cache and reading.when.kind != "future":
+                observe = partial(self.cache.get, reading, self.rows["seed"], observe)
+            self.seen[reading] = observe()
             self.simulating_s.append(perf_counter() - started)
         return self.seen[reading]
 

@@ -28,7 +28,7 @@ class ModelSpec(Record):
         names: dict[str, str] = {
             key: str(fields.pop(key)) for key in ("label", "method") if key in fields
         }
-        reference = Reference.of(target, fields)
+        reference = Reference.of(target, fields, is_model=True)
         named: dict[str, Any] = {
             "label": reference.name.strip("<>"),
             **names,

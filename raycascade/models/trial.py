@@ -8,8 +8,10 @@ import numpy as np
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.errors import RaycascadeError
 from raycascade.models.answers import COSTS
-from raycascade.models.loaded import LoadedModel
-from raycascade.models.observations import Observations
+from raycascade.models.caller_state import CallerState
+from raycascade.models.loaded import TIMING_S, LoadedModel
+from raycascade.models.observation_cache import ObservationCache
+from raycascade.models.observations import Observations, Observed, Reading
 from raycascade.models.spec import ModelSpec
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import World
@@ -24,6 +26,8 @@ def disagreement(first: FloatArray, second: FloatArray, kind: str, tolerance: fl
     """The first state whose outputs differ by more than a share of what tells candidates apart."""
     if first.shape != second.shape:
         return 0
+    if np.array_equal(first, second):
+        return None
     if kind != COSTS:
         first, second = first.swapaxes(1, 2), second.swapaxes(1, 2)
     # Each task or dimension has a scale of its own, which a few huge penalties must not set.
@@ -41,6 +45,7 @@ class Profile:
     """What the check found out about a model."""
 
     kind: str
+    device: str
     weights_sha256: str | None
     settings_sha256: str
     code_sha256: str
@@ -67,15 +72,23 @@ class Profile:
 
 
 class ModelWorker:
-    """What each of a model's actors does. It is given rows without their outcomes."""
+    """What each process that runs a model does. It is given rows without their outcomes."""
 
     def __init__(
-        self, spec: ModelSpec, tasks: Tasks, world: World, trial: Arrays, device: str
+        self,
+        spec: ModelSpec,
+        tasks: Tasks,
+        world: World,
+        trial: Arrays,
+        device: str,
+        caller: CallerState | None = None,
+        cache: ObservationCache | None = None,
     ) -> None:
         started = perf_counter()
-        self._model, self._tasks = LoadedModel(spec, device), tasks
-        self._trial = Observations(world, trial)
-        first = Observations(world, take(trial, slice(1)))
+        self._model, self._tasks = LoadedModel(spec, device, caller), tasks
+        self._cache = cache
+        self._trial = self._observations(world, trial)
+        first = self._observations(world, take(trial, slice(1)))
         self._model.warm_up(first, tasks)
         self._first = self._model.outputs(first, tasks)[self._model.kind]
         self._load_s = perf_counter() - started
@@ -124,11 +137,11 @@ class ModelWorker:
                 "with another batch size",
                 f"One state affects another, as in batch normalisation. {rounding}",
             )
-        model.milliseconds(
-            observations.part(slice(1)), tasks
-        )  # It has to manage with one task, too.
+        # It has to manage with one task, too.
+        model.milliseconds(observations.part(slice(1)), tasks)
         return Profile(
             kind=kind,
+            device=model.device,
             weights_sha256=model.weights_sha256,
             settings_sha256=model.settings_sha256,
             code_sha256=model.code_sha256,
@@ -141,11 +154,23 @@ class ModelWorker:
             outputs=expected,
         )
 
-    def outputs(self, world: World, rows: Arrays, futures: bool) -> tuple[Arrays, FloatArray]:
-        """With this actor's answer on the first trial state, to show that it is the same model."""
-        return self._model.outputs(
-            Observations(world, rows), self._tasks, futures=futures
-        ), self._first
+    def readings(self, futures: bool) -> dict[Reading, int]:
+        """What it asks the simulator for, with the bytes that this takes for a state."""
+        self._model.outputs(self._trial.part(slice(1)), self._tasks, futures=futures)
+        return self._model.readings
 
-    def milliseconds(self, world: World, rows: Arrays) -> FloatArray:
-        return self._model.milliseconds(Observations(world, rows), self._tasks)
+    def outputs(
+        self, world: World, rows: Arrays, futures: bool, observed: Observed | None = None
+    ) -> tuple[Arrays, FloatArray]:
+        """With this worker's answer on the first trial state, to show that it is the same model."""
+        observations = self._observations(world, rows)
+        observations.seen |= observed or {}
+        return self._model.outputs(observations, self._tasks, futures=futures), self._first
+
+    def milliseconds(self, world: World, rows: Arrays, seconds: float = TIMING_S) -> FloatArray:
+        return self._model.milliseconds(self._observations(world, rows), self._tasks, seconds)
+
+    def _observations(self, world: World, rows: Arrays) -> Observations:
+        observations = Observations(world, rows)
+        observations.cache = self._cache
+        return observations

@@ -4,11 +4,11 @@ from functools import cache
 from typing import Literal, get_args
 
 import numpy as np
-from numba import njit
 from PIL import Image
 
 from raycascade.arrays import Images, IntArray
 from raycascade.errors import RaycascadeError
+from raycascade.lazy import lazy_kernel
 
 Filter = Literal["bilinear", "bilinear-antialias", "bicubic-antialias", "box", "nearest"]
 MAX_SIZE = 4096
@@ -49,7 +49,7 @@ def _taps(source: int, size: int) -> IntArray:
     return np.vstack([neighbours, weights]).T.astype(np.int64)
 
 
-@njit(cache=True, nogil=True)
+@lazy_kernel
 def _bilinear(frame: Images, rows: IntArray, columns: IntArray) -> Images:
     """In whole numbers, dropping bits where OpenCV does."""
     result = np.empty((len(rows), len(columns), 3), np.uint8)

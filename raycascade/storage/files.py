@@ -10,7 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import filelock
 
@@ -34,6 +33,8 @@ def locate(text: str) -> Location:
     if is_in_store(text):
         return RemotePath.from_uri(text)
     if text.startswith("file://"):
+        from urllib.request import url2pathname  # It imports an HTTP client.
+
         return Path(url2pathname(urlsplit(text).path))
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from raycascade.arrays import FloatArray
 from raycascade.devices.batches import use_one_thread
 from raycascade.errors import RaycascadeError
-from raycascade.training.dense import Dense, standardisation
+from raycascade.stats.standardising import standardisation
+from raycascade.training.dense import Dense
 from raycascade.training.loop import adamw, as_tensor, epochs, seeded
 from raycascade.training.network import mlp
 from raycascade.training.recipes import Recipe

@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import NamedTuple
-from unittest.mock import patch
 
 from raycascade.records import digest, sha256
 from raycascade.usercode.source import Source, is_installed
@@ -48,7 +47,8 @@ def has_older_imports(source: Source) -> bool:
 @lru_cache(maxsize=128)
 def _imported(source: Source, root: Path) -> ModuleType:
     # Cached bytecode would miss an edit within the same second.
-    with patch.object(sys, "dont_write_bytecode", True):
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
         if not source.entry.endswith(".py"):
             return importlib.import_module(source.entry)
         file = root / source.entry
@@ -58,6 +58,8 @@ def _imported(source: Source, root: Path) -> ModuleType:
         sys.modules[module.__name__] = module
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
         return module
+    finally:
+        sys.dont_write_bytecode = before
 
 
 @lru_cache(maxsize=128)

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -106,9 +106,17 @@ def _module_file(module: object) -> Path | None:
     return Path(file) if isinstance(file, str) and Path(file).is_file() else None
 
 
-def torch_modules(model: object) -> list[Any]:
+def torch_modules(held: Sequence[Any]) -> list[Any]:
+    """`held` are a model's `parts`, here and below. Finding those of a large one takes a while."""
     torch = sys.modules.get("torch")
-    return [part for part in parts(model) if torch and isinstance(part, torch.nn.Module)]
+    return [part for part in held if torch and isinstance(part, torch.nn.Module)]
+
+
+def gpu_of(held: Sequence[Any]) -> str | None:
+    """Where its first tensor lies that is on neither the CPU nor the meta device."""
+    torch = sys.modules.get("torch")
+    devices = (part.device for part in held if torch and isinstance(part, torch.Tensor))
+    return next((str(each) for each in devices if each.type not in ("cpu", "meta")), None)
 
 
 def own_modules(value: object) -> list[ModuleType]:
@@ -118,14 +126,15 @@ def own_modules(value: object) -> list[ModuleType]:
     return [sys.modules[name] for name, file in files.items() if file and not is_installed(file)]
 
 
-def weights_sha256(model: object, files: Iterable[Path] = ()) -> str | None:
+def weights_sha256(held: Sequence[Any], files: Iterable[Path] = ()) -> str | None:
     """Of its arrays and tensors, and of the `files` that its arguments name. None without any."""
     torch = sys.modules.get("torch")
     hashes = []
-    for part in parts(model):
+    for part in held:
         if torch and isinstance(part, torch.Tensor) and _has_plain_storage(part):
             part = part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
-        if isinstance(part, np.ndarray) and not part.dtype.hasobject:
+            hashes.append(hashlib.sha256(part).hexdigest())
+        elif isinstance(part, np.ndarray) and not part.dtype.hasobject:
             hashes.append(sha256(part.tobytes()))
     for path in files:
         with path.open("rb") as file:
@@ -133,12 +142,12 @@ def weights_sha256(model: object, files: Iterable[Path] = ()) -> str | None:
     return digest(hashes) if hashes else None
 
 
-def settings_sha256(value: object) -> str:
+def settings_sha256(held: Sequence[Any]) -> str:
     """Of the numbers and texts that it holds."""
-    return digest([repr(part) for part in parts(value) if isinstance(part, _SCALARS)])
+    return digest([repr(part) for part in held if isinstance(part, _SCALARS)])
 
 
-def compiled_sha256(value: object) -> str:
+def compiled_sha256(held: Sequence[Any]) -> str:
     """Of the user's functions in it, which may have no file."""
 
     def described(code: object) -> object:
@@ -148,7 +157,7 @@ def compiled_sha256(value: object) -> str:
             return repr(code)
         return code.co_code.hex(), code.co_names, [described(inner) for inner in code.co_consts]
 
-    return digest([described(part.__code__) for part in parts(value) if inspect.isfunction(part)])
+    return digest([described(part.__code__) for part in held if inspect.isfunction(part)])
 
 
 def _has_plain_storage(tensor: Any) -> bool:

@@ -42,39 +42,49 @@ def _compiler_of(value: Any) -> Any:
     return maker if type(maker).__name__ == "OptimizeContext" else None
 
 
-@dataclass(frozen=True)
-class PickledObject:
-    """Workers get it as it was when it was pickled. These bytes are never stored."""
+@dataclass
+class UserObject:
+    """Workers get it as it was when it was pickled. Those bytes are never stored."""
 
-    data: bytes
+    name: str
     base: Path
     import_path: tuple[str, ...]
+    _data: bytes | None = None
 
     @classmethod
-    def of(cls, value: Any, name: str) -> "PickledObject":
-        data = io.BytesIO()
-        with ExitStack() as stack:
-            # Not by name: a worker would import the file, and miss what the session has changed.
-            for module in own_modules(value):
-                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            try:
-                _Pickler(data).dump(value)
-            except Exception as error:
-                raise RaycascadeError(
-                    f"{name} cannot be sent to a worker ({error}). Name a factory by its SPEC."
-                ) from None
+    def of(cls, value: Any, name: str) -> "UserObject":
         folders = (Path(entry).resolve() for entry in sys.path)
         import_path = tuple(os.fspath(each) for each in folders if not is_installed(each))
-        pickled = cls(data.getvalue(), Path.cwd(), import_path)
-        vars(pickled)["value"] = value  # Unpacking it here would overwrite its class's methods.
-        return pickled
+        given = cls(name, Path.cwd(), import_path)
+        given.value = value  # Unpacking a copy here would overwrite its class's methods.
+        return given
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PickledObject, (self.data, self.base, self.import_path)
+        return UserObject, (self.name, self.base, self.import_path, self.pickled())
 
     @cached_property
     def value(self) -> Any:
         sys.path += [folder for folder in self.import_path if folder not in sys.path]
-        return cloudpickle.loads(self.data)
+        return cloudpickle.loads(self._data)
+
+    def pickled(self) -> bytes:
+        if self._data is None:
+            self._data = _pickled(self.value, self.name)
+        return self._data
+
+
+def _pickled(value: Any, name: str) -> bytes:
+    data = io.BytesIO()
+    with ExitStack() as stack:
+        # Not by name: a worker would import the file, and miss what the session has changed.
+        for module in own_modules(value):
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            _Pickler(data).dump(value)
+        except Exception as error:
+            raise RaycascadeError(
+                f"{name} cannot be sent to a worker ({error}). Name a factory by its SPEC."
+            ) from None
+    return data.getvalue()

@@ -19,7 +19,7 @@ from raycascade.records import Record, Sha256, digest, unless_set
 from raycascade.specs import split_spec
 from raycascade.usercode import inspection
 from raycascade.usercode.importing import has_older_imports, module_of
-from raycascade.usercode.objects import PickledObject
+from raycascade.usercode.objects import UserObject
 from raycascade.usercode.source import (
     Source,
     find_source,
@@ -36,7 +36,7 @@ GYMNASIUM = "raycascade.adapters:Gymnasium"
 _sources: dict[tuple[str | None, ...], Source] = {}
 # With a source that came from another process: its files, unless they are too large.
 _archives: dict[tuple[str | None, ...], bytes | None] = {}
-_objects: dict[tuple[str | None, ...], PickledObject] = {}
+_objects: dict[tuple[str | None, ...], UserObject] = {}
 # What this process may run: the user has named it, or has said to trust it.
 _trusted: set["Reference"] = set()
 
@@ -56,7 +56,7 @@ class Reference(Record):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Wherever a reference goes, its code goes too."""
-        if self._key in _objects:
+        if self.is_object:
             return _unpickle_with_object, (dict(self), _objects[self._key])
         if not self.is_found:  # Only work that needs the code has to fail.
             return partial(Reference, **dict(self)), ()
@@ -64,11 +64,17 @@ class Reference(Record):
 
     @classmethod
     def of(
-        cls, given: Any, settings: Mapping[str, Any] | None = None, *, is_stored: bool = False
+        cls,
+        given: Any,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        is_stored: bool = False,
+        is_model: bool = False,
     ) -> "Reference":
         """From a SPEC, or from the class, function or object itself.
 
-        One that `is_stored` names the file behind a class or function if it can.
+        One that `is_stored` names the file behind a class or function if it can. An object that
+        `is_model` is hashed when it is loaded, and copied only if it goes to a worker.
         """
         target, inline = split_spec(given) if isinstance(given, str) else (None, {})
         arguments = inline | dict(settings or {})
@@ -82,7 +88,7 @@ class Reference(Record):
         if is_stored and _is_class_or_function(given) and _is_importable(given):
             return cls._of_target(f"{given.__module__}:{given.__qualname__}", fields)
         token = None if is_stored else secrets.token_hex(8)
-        return cls._of_object(given, fields | {"token": token})
+        return cls._of_object(given, fields | {"token": token}, is_model=is_model)
 
     @classmethod
     def _of_target(cls, target: str, fields: dict[str, Any]) -> "Reference":
@@ -98,16 +104,19 @@ class Reference(Record):
         return reference
 
     @classmethod
-    def _of_object(cls, given: Any, fields: dict[str, Any]) -> "Reference":
+    def _of_object(cls, given: Any, fields: dict[str, Any], *, is_model: bool) -> "Reference":
         name = given.__name__ if _is_class_or_function(given) else type(given).__name__
         target = f"__main__:{name}"
+        held = [] if is_model else inspection.parts(given)
         hashes = [
-            inspection.compiled_sha256(given),
-            inspection.settings_sha256(given),
-            inspection.weights_sha256(given),
+            inspection.compiled_sha256(held),
+            inspection.settings_sha256(held),
+            inspection.weights_sha256(held),
         ]
         reference = cls.parse({"target": target, "sha256": digest(hashes), **fields}, target)
-        _objects[reference._key] = PickledObject.of(given, name)
+        _objects[reference._key] = UserObject.of(given, name)
+        if not is_model:
+            reference.require_portable()
         return reference
 
     @property
@@ -156,7 +165,7 @@ class Reference(Record):
 
     @property
     def is_available(self) -> bool:
-        return self._key in _objects or self.is_found
+        return self.is_object or self.is_found
 
     @property
     def present_sha256(self) -> str:
@@ -190,7 +199,7 @@ class Reference(Record):
         return self.target == GYMNASIUM and not self.code and bool(is_plain_id) and only_numbers
 
     def require_trusted(self) -> None:
-        if self._key in _objects or self._may_run:
+        if self.is_object or self._may_run:
             return
         arguments = "".join(f",{key}={value}" for key, value in self.arguments.items())
         place = self._user_source.root or "the installed packages"
@@ -199,6 +208,15 @@ class Reference(Record):
             "code, and you have not. If you trust it, add --trust-code, or trust_code=True in "
             "Python."
         )
+
+    @property
+    def is_object(self) -> bool:
+        return self._key in _objects
+
+    def require_portable(self) -> None:
+        """An object is copied for the workers now, if it has not been."""
+        if self.is_object:
+            _objects[self._key].pickled()
 
     def release(self) -> None:
         """Free the copy of an object, which may be as large as its weights."""
@@ -209,7 +227,7 @@ class Reference(Record):
             raise RaycascadeError(f"The code of {self.target} has changed since it was recorded.")
 
     def load(self) -> Any:
-        if self._key in _objects:
+        if self.is_object:
             with self.in_base_folder(), user_errors(f"Unpacking {self.name}"):
                 return _objects[self._key].value
         self.require_trusted()
@@ -223,13 +241,13 @@ class Reference(Record):
 
     def activate(self) -> None:
         """Imports inside its functions then find its own modules, and no other code's namesakes."""
-        if self._key not in _objects:
+        if not self.is_object:
             module_of(self.source)
 
     @contextmanager
     def in_base_folder(self) -> Iterator[None]:
         """Relative paths mean what they did where it was named, and prints stay off stdout."""
-        if self._key in _objects:
+        if self.is_object:
             base = _objects[self._key].base
         elif self.is_found:
             base = self.source.base
@@ -278,7 +296,7 @@ def _search(where: str, code: str | None, sha256: str) -> Source:
         raise RaycascadeError(f"{error} If it has moved, put its folder on PYTHONPATH.") from None
 
 
-def _unpickle_with_object(fields: dict[str, Any], value: PickledObject) -> Reference:
+def _unpickle_with_object(fields: dict[str, Any], value: UserObject) -> Reference:
     reference = Reference(**fields)
     _objects.setdefault(reference._key, value)
     return reference

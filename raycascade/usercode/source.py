@@ -37,6 +37,7 @@ def _library_folders() -> list[Path]:
     return [Path(folder).resolve() for folder in (*folders, str(Path(__file__).parents[1]))]
 
 
+@lru_cache(maxsize=4096)
 def is_installed(file: Path) -> bool:
     return any(map(file.resolve().is_relative_to, _library_folders()))
 

@@ -9,8 +9,8 @@ import pytest
 
 import raycascade
 from raycascade.api.sessions import cluster_for
-from raycascade.engine import model_actors as model_actors
 from raycascade.engine import pool
+from raycascade.engine import request as request_module
 from raycascade.engine.request import Request
 from raycascade.errors import RaycascadeError
 from tests.examples import Glider, Puck, small_bank, speed
@@ -80,7 +80,7 @@ class LoadsSlowly(Glider):
 
 @pytest.mark.parametrize("model", [HangsWhileLoading, HangsInItsFirstCall])
 def test_a_model_that_hangs_at_once_is_named_within_the_session_s_timeout(bank, model, monkeypatch):
-    monkeypatch.setattr(model_actors, "NETWORK_TIMEOUTS", 1)
+    monkeypatch.setattr(request_module, "NETWORK_TIMEOUTS", 1)
     message = f"^The model '{model.__name__}' hung while loading .* no result in 1 s"
     with raycascade.session(timeout=1), pytest.raises(RaycascadeError, match=message):
         raycascade.evaluate(bank, [model], tasks=speed)

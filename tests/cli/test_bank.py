@@ -11,7 +11,7 @@ from PIL import Image
 from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
-from raycascade.engine import building as banking
+from raycascade.engine import cluster, local_shards
 from raycascade.errors import RESUMABLE
 from tests.support import (
     COMMAND,
@@ -132,10 +132,13 @@ def test_a_small_bank_needs_no_ray(bank, tmp_path, without_ray):
 
 @pytest.mark.shared_ray
 def test_ray_takes_over_a_bank_that_proves_slow(bank, tmp_path, monkeypatch):
-    monkeypatch.setattr(banking, "RAY_START_S", 0)
-    banking.begin_without_ray(out := tmp_path / "b", physics_spec(), {})
-    assert len(list(out.glob("shards/*.parquet"))) == 1
-    succeeds(*PHYSICS, "--states", 25, "--out", out)
+    made_here = []
+    draft = local_shards._draft
+    monkeypatch.setattr(local_shards, "_draft", lambda job: made_here.append(job[1]) or draft(job))
+    monkeypatch.setattr(cluster, "START_S", 0)
+    out = tmp_path / "b"
+    succeeds(*PHYSICS, "--states", 25, "--first-seed", 7, "--shard-size", 10, "--out", out)
+    assert made_here == [0]
     assert Bank(out).content_digest == bank.content_digest
 
 

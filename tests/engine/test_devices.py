@@ -61,7 +61,8 @@ def on_gpus(one_gpu):
 
 @pytest.mark.usefixtures("one_gpu")
 def test_a_mac_s_graphics_are_no_reason_to_stop(monkeypatch):
-    monkeypatch.setattr(cluster_module.platform, "system", lambda: "Darwin")
+    mac = cluster_module._Machine("Darwin", "float32")
+    monkeypatch.setattr(cluster_module, "_machine", lambda _: mac)
     assert Cluster().device == "cpu"
     assert Cluster(gpus=1).device == "cuda"
 

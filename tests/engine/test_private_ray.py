@@ -90,5 +90,5 @@ def test_a_gpu_that_torch_cannot_use_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "97")
     monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
     with pytest.raises(RaycascadeError, match=r"cannot use it \(torch \S+ says: \w.*--gpus 0"):
-        raycascade.build_bank(tmp_path, "pusht", 2)
+        raycascade.build_bank(tmp_path, "pusht", 2, workers=2)
     assert not (tmp_path / "manifest.json").exists()

@@ -196,7 +196,7 @@ def test_actors_that_disagree_are_refused(bank):
             return super().predict(query)
 
     with pytest.raises(RaycascadeError, match="differs from one actor to the next"):
-        raycascade.evaluate(bank, [Unseeded])
+        raycascade.evaluate(bank, [Unseeded], workers=2)
 
 
 def test_random_weights_are_the_same_in_every_actor_if_torch_comes_late(bank):

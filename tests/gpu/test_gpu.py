@@ -1,6 +1,7 @@
-"""The GPU path against the CPU's. tools/gpu runs these and then the benchmark."""
+"""The GPU path against the CPU's. tools/gpu runs these, and the benchmark."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 import raycascade
 from raycascade.banks.bank import Bank
+from raycascade.devices.tiles import TiledFrames
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import EncoderSpec
 from raycascade.studies.cascade.predictors.latent_training import fit_calibrator, train_predictor
@@ -18,6 +20,7 @@ from raycascade.studies.cascade.predictors.transformer import TokenTransformer
 from raycascade.studies.cascade.run import CascadeRun
 from raycascade.worlds.pusht.world import PushT
 from tests.examples import Puck, small_bank
+from tests.networks import Seeing
 from tests.studies.cascade.test_training import in_torch, toy_bank
 from tests.studies.cascade.test_transformer import toy_tokens, train
 from tests.support import invoke, read, run_command
@@ -43,6 +46,10 @@ def test_features_match_the_cpu_s_in_any_batch(weights, views, precision, tolera
     features, expected = encode(views), expected(views[:8])
     signal = np.linalg.norm(expected - expected.mean(axis=0))
     assert np.linalg.norm(features[:8] - expected) < tolerance * signal
+    assert np.array_equal(encode(TiledFrames.of(views)), features)
+    with ThreadPoolExecutor(8) as threads:
+        shifted = list(threads.map(lambda by: encode(np.roll(views, by, 0)), range(24)))
+    assert all(np.array_equal(np.roll(features, by, 0), each) for by, each in enumerate(shifted))
     assert np.array_equal(encode(views[::-1][:9].copy())[::-1], features[-9:])
 
 
@@ -114,6 +121,27 @@ def test_a_study_runs_in_gpu_tasks_and_actors_and_replays(finished):
         assert read(manifest)["software"]["encoder_device"] == DEVICE
     assert len(CascadeRun(finished.folder).record.audits) == 2
     assert invoke("replay", finished.folder).exit_code == 0
+
+
+def test_a_model_in_training_is_evaluated_on_its_gpu_and_left_as_it_was(tmp_path, without_ray):
+    bank, model = small_bank(tmp_path, Puck, 200), Seeing().to(DEVICE)
+    generator = torch.cuda.get_rng_state()
+    result = raycascade.evaluate(bank, [model])["models"]["Seeing"]
+    assert result["device"] == "cuda:0"
+    assert model.training
+    assert torch.equal(torch.cuda.get_rng_state(), generator)
+    on_cpu = raycascade.evaluate(bank, [model.cpu()])["models"]["Seeing"]
+    assert result["regret"] == pytest.approx(on_cpu["regret"], rel=0.02)
+
+
+def test_a_model_decides_alike_when_simulators_feed_it(tmp_path):
+    bank = small_bank(tmp_path, Puck, 200, shard_size=50)
+    alone, fed = (
+        raycascade.evaluate(bank, ["tests.networks:Seeing"], gpus=1, **more)["models"]["Seeing"]
+        for more in ({}, {"workers": 2})
+    )
+    assert alone["device"] == fed["device"] == DEVICE
+    assert alone["regret"] == fed["regret"]
 
 
 def test_a_user_s_model_is_moved_to_the_gpu_only_when_asked(tmp_path):

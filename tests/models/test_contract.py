@@ -15,7 +15,7 @@ from raycascade.models.query import observations_of
 from raycascade.models.spec import ModelSpec
 from raycascade.models.trial import ModelWorker
 from raycascade.usercode.inspection import code_sha256
-from raycascade.usercode.objects import PickledObject
+from raycascade.usercode.objects import UserObject
 from tests import examples as examples
 from tests.examples import Glider, small_bank
 
@@ -205,7 +205,7 @@ def test_latency_leaves_out_rendering(bank, monkeypatch):
     frames, resized = [], observations.resized
     monkeypatch.setattr(observations, "resized", lambda *given: frames.append(1) or resized(*given))
     monkeypatch.setattr(loaded, "perf_counter", lambda: len(frames))  # Only rendering takes time.
-    times = worker_for(bank, Looking).milliseconds(bank.manifest.world, bank.read())
+    times = worker_for(bank, Looking).milliseconds(bank.manifest.world, bank.read(), 1000)
     assert len(frames) > 30
     assert times.tolist() == [0] * 30
 
@@ -256,7 +256,7 @@ def compiled_function(network):
 def test_a_compiled_object_from_python_arrives_compiled(compiled):
     network, x = Network(2, 2), torch.ones(2)
     expected = network(x) + 1
-    arrived = copy.copy(PickledObject.of(compiled(network), "network")).value
+    arrived = copy.copy(UserObject.of(compiled(network), "network")).value
     network.bias.data += 1  # Which a copy does not follow.
     assert torch.equal(arrived(x), expected)
 

@@ -1,4 +1,4 @@
-"""A pygame that draws other pixels is refused, but only where frames are wanted."""
+"""The compiled block has pygame's pixels, and a pygame that draws others is refused."""
 
 import numpy as np
 import pytest
@@ -30,3 +30,15 @@ def test_a_change_in_any_primitive_is_refused(monkeypatch, primitive):
     for _ in range(2):
         with pytest.raises(RaycascadeError, match=r"^pygame-ce .* other pixels.* pip uninstall"):
             simulator.observe(starts, actions)
+
+
+def test_the_compiled_block_equals_pygame_s():
+    rng = np.random.default_rng(0)
+    states = np.c_[rng.uniform(-20, 532, (3000, 4)), rng.uniform(-7, 7, 3000)]
+    states[::5, 4] = rng.integers(8, size=600) * np.pi / 4  # Upright and diagonal.
+    quick, slow = render.Painter(has_short_cuts=True), render.Painter(has_short_cuts=False)
+    for state in states.tolist():
+        assert np.array_equal(quick.paint(state, []), slow.paint(state, [])), state
+    assert np.array_equal(
+        quick.paint(state, []), render.Painter(has_short_cuts=False).paint(state, [])
+    )

@@ -3,12 +3,21 @@ import platform
 
 from llvmlite.binding import get_host_cpu_name
 
-from raycascade.devices.hardware import cuda_problem
-from tools.benchmarks import banks, coverage, features, inference, own, paddle, scale
+from tools.benchmarks import (
+    banks,
+    coverage,
+    features,
+    feeding,
+    inference,
+    own,
+    paddle,
+    scale,
+    small,
+)
 from tools.benchmarks.harness import CORES, build_rate
 
 PARTS = {
-    part.__name__: part
+    part.__name__.replace("_", "-"): part
     for part in (
         banks.physics,
         banks.encoder,
@@ -17,7 +26,12 @@ PARTS = {
         own.candidates,
         own.gymnasium,
         own.evaluation,
-        banks.gpu,
+        feeding.first_shard,
+        feeding.feeding,
+        small.small_eval,
+        small.training_loop,
+        small.first_job,
+        gpu.gpu,
         banks.memory,
         banks.startup,
         scale.million,
@@ -38,8 +52,6 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{CORES} cores, {get_host_cpu_name()}, Python {platform.python_version()}")
-    if list(chosen) == ["gpu"] and cuda_problem():
-        parser.exit(message="Skipped: there is no GPU.\n")
     build_rate(1)  # Compiles the kernels and fetches the weights, as an installation does once.
     for name in chosen:
         print(f"{name}: {PARTS[name].__doc__}", flush=True)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from raycascade.devices.hardware import best_precision, cuda_problem
+from raycascade.devices.hardware import best_precision
 from raycascade.encoders.encoder import Encoder
 from raycascade.encoders.spec import load_weights
 from raycascade.worlds.pusht.world import PushT
@@ -132,23 +132,6 @@ def bullet() -> None:
     for precision in script:
         ours = build_rate(3000, *options, "--precision", precision)
         show(f"bank build, 3,000 states, {precision}", f"{ours:.1f}  ({_ratios(ours, script)})")
-
-
-def gpu() -> None:
-    """Encoded states per second on all cores and one GPU. The target, on an H100, is 8,000."""
-    if cuda_problem():
-        show("skipped", "no GPU")
-        return
-    ours = {}
-    for states in (400_000, 20_000):
-        ours[states] = build_rate(states, "--gpus", "1")
-        show(
-            f"bank build, {states:,} states",
-            f"{ours[states]:,.0f}  ({states / ours[states]:.1f} s)",
-        )
-    script = peers.gpu_script_rate(secrets.randbits(60), 20_000, CORES)
-    ratios = ", ".join(f"{rate / script:.2f}× at {states:,}" for states, rate in ours.items())
-    show(f"plain script, {CORES} processes, bfloat16", f"{script:,.0f}  (ours: {ratios})")
 
 
 def memory() -> None:

@@ -15,7 +15,7 @@ from raycascade.studies.cascade.recorded import RecordedModel
 from raycascade.studies.cascade.routing.latency import measure_latency
 from raycascade.studies.cascade.routing.scoring import MODELS
 from raycascade.studies.cascade.routing.timings import Latency
-from raycascade.studies.cascade.user_models import actors_for, recorded_actors, score_user_models
+from raycascade.studies.cascade.user_models import recorded_runner, runner_for, score_user_models
 
 
 class UserDevelopment(Development):
@@ -36,10 +36,10 @@ class UserDevelopment(Development):
         trial = bank.head(TRIAL_STATES)
         made: Artifacts = {}
         for model, pair in product(MODELS, range(len(self._study.pairs))):
-            with actors_for(self._cluster, self._study, model, pair, trial) as actors:
-                made |= self._record(model, pair, actors.profile, bank.manifest.spec, trial)
+            with runner_for(self._cluster, self._study, model, pair, trial) as runner:
+                made |= self._record(model, pair, runner.profile, bank.manifest.spec, trial)
                 self._made.update(made)
-                RecordedModel.of(self._artifacts, model, pair).require_same(actors.profile)
+                RecordedModel.of(self._artifacts, model, pair).require_same(runner.profile)
         return made
 
     def _record(
@@ -80,8 +80,8 @@ class UserDevelopment(Development):
         bank = self._banks_for("validation")[0]
         timed = {}
         for model, pair in product(MODELS, range(len(self._study.pairs))):
-            with recorded_actors(self._cluster, self._artifacts, model, pair) as actors:
-                times = actors.milliseconds(bank.manifest.world, bank.head(TIMED_STATES))
+            with recorded_runner(self._cluster, self._artifacts, model, pair) as runner:
+                times = runner.milliseconds(bank.manifest.world, bank.head(TIMED_STATES))
             timed[f"{model}_ms", pair] = times
         routers = self._artifacts.routers()
         queries = self._scores("validation")

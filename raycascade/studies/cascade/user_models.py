@@ -10,7 +10,7 @@ from raycascade.arrays import Arrays, concatenate
 from raycascade.banks.bank import Bank
 from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.engine.cluster import Cluster
-from raycascade.engine.model_actors import ModelActors
+from raycascade.engine.model_runner import ModelRunner
 from raycascade.errors import RaycascadeError
 from raycascade.models.answers import COSTS
 from raycascade.models.trial import disagreement
@@ -23,25 +23,25 @@ from raycascade.studies.cascade.routing.routers import costs_key
 from raycascade.studies.cascade.routing.scoring import MODELS, derived_columns
 
 
-def actors_for(
+def runner_for(
     cluster: Cluster, protocol: CascadeProtocol, model: str, pair: int, trial: Arrays
-) -> ModelActors:
+) -> ModelRunner:
     world = protocol.development_banks["router"][0].world
-    return ModelActors(cluster, protocol.user_models(model)[pair], protocol.task_set, world, trial)
+    return ModelRunner(cluster, protocol.user_models(model)[pair], protocol.task_set, world, trial)
 
 
 @contextmanager
-def recorded_actors(
+def recorded_runner(
     cluster: Cluster, artifacts: CascadeArtifacts, model: str, pair: int
-) -> Iterator[ModelActors]:
+) -> Iterator[ModelRunner]:
     recorded = RecordedModel.of(artifacts, model, pair)
-    with actors_for(cluster, artifacts.protocol, model, pair, recorded.trial) as actors:
-        recorded.require_same(actors.profile)
-        yield actors
+    with runner_for(cluster, artifacts.protocol, model, pair, recorded.trial) as runner:
+        recorded.require_same(runner.profile)
+        yield runner
 
 
 def _outputs(
-    actors: ModelActors, banks: Sequence[Bank], advance: Callable[[int], None]
+    runner: ModelRunner, banks: Sequence[Bank], advance: Callable[[int], None]
 ) -> dict[Location, Arrays]:
     shards = (
         ((bank.folder, index), bank.manifest.world, rows)
@@ -49,7 +49,7 @@ def _outputs(
         for index, rows in enumerate(bank.shards())
     )
     states = sum(bank.manifest.states for bank in banks)
-    made = dict(actors.outputs(shards, states, advance))
+    made = dict(runner.outputs(shards, states, advance))
     return {
         bank.folder: concatenate(made[bank.folder, i] for i in range(bank.manifest.shard_count))
         for bank in banks
@@ -69,9 +69,9 @@ def require_recorded_answers(
     total = len(MODELS) * len(pairs) * len(stored["seed"])
     with track(f"Checking the models on {use} states", total, "predictions") as advance:
         for model, (pair, seed) in product(MODELS, enumerate(pairs)):
-            with recorded_actors(cluster, artifacts, model, pair) as actors:
-                kind, tolerance = actors.profile.kind, actors.profile.tolerance
-                answers = concatenate(_outputs(actors, banks, advance).values())[kind]
+            with recorded_runner(cluster, artifacts, model, pair) as runner:
+                kind, tolerance = runner.profile.kind, runner.profile.tolerance
+                answers = concatenate(_outputs(runner, banks, advance).values())[kind]
             row = disagreement(stored[_column(model, kind)][:, pair], answers, kind, tolerance)
             if row is not None:
                 raise not_recorded(f"{model}-{seed}", f"answer on seed {stored['seed'][row]}")
@@ -86,8 +86,8 @@ def score_user_models(
     scores = {bank.folder: bank.read(PHYSICAL_COLUMNS) for bank in banks}
 
     def outputs_of(model: str, pair: int) -> dict[Location, Arrays]:
-        with recorded_actors(cluster, artifacts, model, pair) as actors:
-            return _outputs(actors, banks, advance)
+        with recorded_runner(cluster, artifacts, model, pair) as runner:
+            return _outputs(runner, banks, advance)
 
     with track(label, len(MODELS) * len(pairs) * states, "predictions") as advance:
         for model in MODELS:

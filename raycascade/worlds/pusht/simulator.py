@@ -35,16 +35,16 @@ class PushTSimulator(Simulator):
     libraries = ("pymunk", "pygame")
 
     def __init__(self, world: PushT, *, has_short_cuts: bool) -> None:
-        """Without short cuts, it uses pymunk's own solver and replays every history."""
+        """Without short cuts, it uses pymunk's own solver and pygame, and replays every history."""
         super().__init__(world)
         reach = REACH if world.control == "relative" else 0.0
         self._control = world.hold, reach, has_short_cuts and physics.quick_is_exact()
-        self._branches = has_short_cuts
+        self._has_short_cuts = has_short_cuts
         self._kept: OrderedDict[bytes, SavedScene] = OrderedDict()
 
     @cached_property
     def _painter(self) -> Painter:
-        return Painter()
+        return Painter(has_short_cuts=self._has_short_cuts)
 
     def checkpoint(self, seeds: IntArray) -> Snapshot:
         return self._starts(np.array([physics.draw_placement(seed) for seed in seeds.tolist()]))
@@ -126,7 +126,7 @@ class PushTSimulator(Simulator):
         return physics.final_states(*inputs, *self._control)
 
     def _is_worth_saving(self, starts: Snapshot, candidates: int) -> bool:
-        if not self._branches or starts.history is None or not len(starts.states):
+        if not self._has_short_cuts or starts.history is None or not len(starts.states):
             return False
         steps = starts.history.shape[1] * self.world.hold * physics.STEPS_PER_ACTION
         return steps * candidates >= STEPS_WORTH_SAVING

@@ -5,9 +5,9 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from numba import njit
 
 from raycascade.arrays import FloatArray
+from raycascade.lazy import lazy_kernel
 from raycascade.sims.contract import Tasks
 from raycascade.sims.tasks import Task
 
@@ -28,7 +28,7 @@ GOAL_TASKS = (
 )
 
 
-@njit(cache=True, nogil=True)
+@lazy_kernel
 def _distances(consequences: FloatArray, targets: FloatArray, shares: FloatArray) -> FloatArray:
     losses = np.empty((len(consequences), len(targets), consequences.shape[1]))
     for i, task, k in np.ndindex(losses.shape):

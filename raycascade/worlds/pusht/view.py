@@ -1,49 +1,59 @@
-"""Copying pixels between PushT's frames, and to the part of one that an encoder sees."""
+"""Copying pixels between PushT's frames, and to the part of one that an encoder sees.
+
+The kernels take pictures as rows of bytes, which they can copy many at a time.
+"""
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from raycascade.arrays import FloatArray, Images
 
-
-@njit(cache=True, inline="always")
-def _copy(source: Images, target: Images) -> None:
-    # Unsigned indices need no check for negative ones, so the loop is vectorised.
-    for index in range(np.uintp(len(source))):
-        target[index] = source[index]
+Rows = NDArray[np.uint8]
 
 
-@njit(cache=True, nogil=True)
+def as_rows(picture: Images) -> Rows:
+    return picture.reshape(len(picture), -1, copy=False)
+
+
 def crop(frame: Images, centre: FloatArray, view: Images) -> None:
     """Fill `view` from around `centre` (x, y), repeating the frame's edge where it sticks out.
 
     Both are contiguous.
     """
+    _crop(as_rows(frame), centre[0], centre[1], as_rows(view))
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _crop(frame: Rows, x: float, y: float, view: Rows) -> None:
     side, size = len(view), len(frame)
-    left, top = round(centre[0]) - side // 2, round(centre[1]) - side // 2
+    left, top = round(x) - side // 2, round(y) - side // 2
     first = min(max(-left, 0), side)
     end = min(max(size - left, 0), side)
-    for y in range(side):
-        source = frame[min(max(top + y, 0), size - 1)].reshape(-1)
-        target = view[y].reshape(-1)
-        _repeat(source[:3], target[: 3 * first])
+    for row in range(side):
+        source, target = frame[min(max(top + row, 0), size - 1)], view[row]
+        paint(target[: 3 * first], source[:3])
         _copy(source[3 * (left + first) : 3 * (left + end)], target[3 * first : 3 * end])
-        _repeat(source[-3:], target[3 * end :])
+        paint(target[3 * end :], source[-3:])
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def copy_area(source: Rows, target: Rows, left: int, top: int, width: int, height: int) -> None:
+    start, stop = 3 * left, 3 * (left + width)
+    for row in range(top, top + height):
+        _copy(source[row][start:stop], target[row][start:stop])
 
 
 @njit(cache=True, inline="always")
-def _repeat(pixel: Images, target: Images) -> None:
-    red, green, blue = pixel[0], pixel[1], pixel[2]
-    for index in range(np.uintp(len(target) // 3)):
-        target[3 * index], target[3 * index + 1], target[3 * index + 2] = red, green, blue
+def _copy(source: Rows, target: Rows) -> None:
+    # Unsigned indices need no check for negative ones, so the loop is vectorised.
+    for index in range(np.uintp(len(source))):
+        target[index] = source[index]
 
 
-@njit(cache=True, nogil=True)
-def copy_area(canvas: Images, frame: Images, left: int, top: int, width: int, height: int) -> None:
-    """From four bytes a pixel to three."""
-    for y in range(top, top + height):
-        source, target = canvas[y, left:].reshape(-1), frame[y, left:].reshape(-1)
-        for x in range(np.uintp(width)):
-            target[3 * x] = source[4 * x]
-            target[3 * x + 1] = source[4 * x + 1]
-            target[3 * x + 2] = source[4 * x + 2]
+@njit(cache=True, inline="always")
+def paint(pixels: Rows, colour: Rows) -> None:
+    """Give some pixels of one row a colour."""
+    red, green, blue = colour[0], colour[1], colour[2]
+    for index in range(np.uintp(len(pixels) // 3)):
+        pixels[3 * index], pixels[3 * index + 1], pixels[3 * index + 2] = red, green, blue

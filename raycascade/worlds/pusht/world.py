@@ -4,11 +4,11 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from raycascade.arrays import FloatArray, Images, as_compiled
 from raycascade.errors import RaycascadeError
+from raycascade.lazy import lazy_kernel
 from raycascade.records import unless_set
 from raycascade.sims.contract import Simulator, Tasks
 from raycascade.sims.shapes import circle
@@ -16,7 +16,6 @@ from raycascade.sims.tasks import listed_tasks
 from raycascade.sims.world import ActionSpace, Traits, World
 from raycascade.worlds.pusht.geometry import FRAME_SIZE, PUSHER_RADIUS, block_outlines, wrapped
 from raycascade.worlds.pusht.tasks import GOAL_TASKS, paper_tasks
-from raycascade.worlds.pusht.view import crop
 
 CONSEQUENCE_UNITS = (FRAME_SIZE, FRAME_SIZE, np.pi)
 PAPER_OFFSETS = ((0.0, 0.0), (80.0, 0.0), (-80.0, 0.0), (0.0, 80.0), (0.0, -80.0))
@@ -28,7 +27,7 @@ FOLLOWING = 0.39
 ACTION_RANGES = {"absolute": (0.0, 512.0, 80.0), "relative": (-1.0, 1.0, 0.2)}
 
 
-@njit(cache=True)
+@lazy_kernel
 def _around_block(states: FloatArray, offsets: FloatArray) -> FloatArray:
     targets = np.empty((len(states), len(offsets), 1, 2))
     for i, k, _, axis in np.ndindex(targets.shape):
@@ -37,7 +36,7 @@ def _around_block(states: FloatArray, offsets: FloatArray) -> FloatArray:
     return targets
 
 
-@njit(cache=True)
+@lazy_kernel
 def _from_pusher(states: FloatArray, targets: FloatArray) -> FloatArray:
     inputs = np.empty((len(states), targets.shape[1], 2 * targets.shape[2]))
     for i, k, step, axis in np.ndindex(targets.shape):
@@ -114,6 +113,8 @@ class PushT(World):
             )
 
     def views_of(self, frames: Images, states: FloatArray) -> Images:
+        from raycascade.worlds.pusht.view import crop  # It imports numba.
+
         self.require_whole(frames)
         views = np.empty((len(frames), self.crop, self.crop, 3), np.uint8)
         for frame, state, view in zip(frames, states, views, strict=True):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from raycascade.arrays import Arrays, prefixed
+from raycascade.stats.standardising import standardisation
 from raycascade.studies.cascade.predictors.recipes import DirectRecipe, PoseRecipe
-from raycascade.training.dense import Dense, standardisation
+from raycascade.training.dense import Dense
 from raycascade.training.regression import as_rows, fit_by_distance, fit_ridge
 from raycascade.worlds.pusht.pose import geometry_for, poses
 

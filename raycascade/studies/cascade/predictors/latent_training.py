@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from raycascade.arrays import Arrays
 from raycascade.devices.batches import use_one_thread
+from raycascade.stats.standardising import standardisation
 from raycascade.studies.cascade.predictors.network import Network
 from raycascade.studies.cascade.predictors.recipes import MediumRecipe
 from raycascade.studies.cascade.predictors.residual import ResidualNetwork
-from raycascade.training.dense import standardisation
 from raycascade.training.loop import adamw, as_tensor, epochs, seeded
 
 

@@ -3,6 +3,7 @@
 from raycascade.arrays import Arrays, FloatArray, take
 from raycascade.sims.contract import Tasks
 from raycascade.stats.regret import regret
+from raycascade.stats.standardising import standardisation
 from raycascade.studies.cascade.predictors.recipes import RouterRecipe
 from raycascade.studies.cascade.routing.blind import blind_inputs
 from raycascade.studies.cascade.routing.ledger import predicted_losses, true_losses
@@ -12,7 +13,7 @@ from raycascade.studies.cascade.routing.routers import (
     image_rows,
     router_inputs,
 )
-from raycascade.training.dense import Dense, standardisation
+from raycascade.training.dense import Dense
 from raycascade.training.regression import as_rows, fit_pca, fit_regressor
 
 

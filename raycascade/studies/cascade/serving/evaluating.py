@@ -11,10 +11,8 @@ from raycascade.evaluation.outputs import ModelOutputs, StoredModel, is_privileg
 from raycascade.models.answers import COSTS
 from raycascade.models.observations import Observations
 from raycascade.models.query import Query
-from raycascade.models.spec import model_fields
 from raycascade.models.trial import TIMED_STATES
 from raycascade.records import differences
-from raycascade.runs.history import RUN_NAME
 from raycascade.seeds import counted, overlap
 from raycascade.sims.contract import Tasks
 from raycascade.sims.world import in_regime, regime_of
@@ -31,19 +29,6 @@ from raycascade.studies.cascade.serving.loading import inputs_of, open_cascade
 class SealedPolicy(StoredModel):
     policy: str = "recommended"
     pair: int | None = None
-
-    @classmethod
-    def of(cls, text: str, settings: dict[str, Any]) -> "SealedPolicy | None":
-        """None, if `text` does not name a run's folder."""
-        place, fields = model_fields(text)
-        if ":" in place.replace("://", ""):  # It names code.
-            return None
-        folder = locate(place)
-        if not (folder / RUN_NAME).is_file():
-            return None
-        return cls.parse(
-            {"label": folder.resolve().name, "place": place} | fields | settings, place
-        )
 
     def trust_code(self) -> None:
         CascadeRun(locate(self.place)).trust_code()
