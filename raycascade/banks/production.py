@@ -18,8 +18,6 @@ from raycascade.sims.contract import Simulator, Snapshot
 from raycascade.sims.scenario import draw
 
 REPLAYED_SHARE = 0.01
-# So many stay in the processor's cache from their drawing to their tiling.
-FRAMES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -70,13 +68,7 @@ def views_to_encode(
 
 
 def _observed(simulator: Simulator, starts: Snapshot, actions: FloatArray) -> TiledFrames:
-    step = max(1, FRAMES_AT_ONCE // actions.shape[1])
-    parts = []
-    for first in range(0, len(actions), step):
-        rows = slice(first, first + step)
-        views = simulator.observe(starts.part(rows), actions[rows])
-        parts.append(TiledFrames.of(views.reshape(-1, *views.shape[2:])))
-    return TiledFrames.joined(parts)
+    return TiledFrames.of(simulator.views(starts, actions), math.prod(actions.shape[:2]))
 
 
 def view_sums(views: dict[str, TiledFrames]) -> tuple[float, ...]:

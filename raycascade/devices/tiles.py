@@ -1,11 +1,12 @@
 """Frames on their way to a device, without their repeats. Nothing is lost.
 
 Each row is cut into tiles, and a tile that equals the one above it is not kept again. Drawn scenes
-shrink to about a seventh, and are put together in the one copy that a device needs anyway.
+shrink to about a sixth, and are put together in the one copy that a device needs anyway.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -26,15 +27,25 @@ class TiledFrames:
     frame_shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, frames: Images) -> Self:
-        """From (frames, height, width, 3)."""
-        row_bytes = frames[0, 0].size
+    def of(cls, frames: Iterable[Images], count: int) -> Self:
+        """Each of `count` frames is read as it comes, while the processor's cache still has it."""
+        remaining = iter(frames)
+        first = next(remaining)
+        shape, row_bytes = first.shape, first[0].size
         sizes = range(SMALLEST_TILE_BYTES, row_bytes)
         tile_bytes = next((size for size in sizes if row_bytes % size == 0), row_bytes)
-        every_tile = np.require(frames, np.uint8, ["C", "W"]).reshape(-1, tile_bytes)
-        words = every_tile.view(np.uint64) if tile_bytes % 8 == 0 else every_tile
-        kept, places = _without_repeats(words, row_bytes // tile_bytes)
-        return cls(every_tile.take(kept, axis=0), places.reshape(len(frames), -1), frames.shape[1:])
+        word = np.uint64 if tile_bytes % 8 == 0 else np.uint8
+        places = np.empty((count, first.size // tile_bytes), np.int32)
+        tiles = np.empty(
+            (places.size, tile_bytes), np.uint8
+        )  # Pages that stay unused cost nothing.
+        kept, words = 0, tiles.view(word)
+        for frame, own in zip(chain([first], remaining), places, strict=True):
+            if frame.shape != shape:
+                raise ValueError(f"Expected a frame of shape {shape}, got {frame.shape}.")
+            new = np.ascontiguousarray(frame, np.uint8).reshape(-1, tile_bytes).view(word)
+            kept = _add_frame(new, row_bytes // tile_bytes, words, kept, own)
+        return cls(tiles[:kept], places, shape)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -72,23 +83,23 @@ class TiledFrames:
 
 
 @lazy_kernel
-def _without_repeats(
-    tiles: NDArray[Any], per_row: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Which tiles to keep, and each tile's number among those."""
-    kept, places = np.empty(len(tiles), np.int32), np.empty(len(tiles), np.int32)
-    count = 0
+def _add_frame(
+    frame: NDArray[Any], per_row: int, tiles: NDArray[Any], kept: int, places: NDArray[np.int32]
+) -> int:
+    """Adds to the `kept` tiles, and fills in the frame's `places`. Returns how many are kept."""
     # Unsigned indices need no check for negative ones.
-    for index in range(np.uintp(len(tiles))):
-        differs = True
+    words = np.uintp(frame.shape[1])
+    for index in range(np.uintp(len(frame))):
         above = np.uintp(index - per_row)
-        if index >= per_row:
-            differs = False
-            for word in range(np.uintp(tiles.shape[1])):
-                differs |= tiles[index, word] != tiles[above, word]
-        if differs:
-            kept[count], places[index] = index, count
-            count += 1
+        is_new = index < per_row
+        if not is_new:
+            for word in range(words):
+                is_new |= frame[index, word] != frame[above, word]
+        if is_new:
+            for word in range(words):
+                tiles[np.uintp(kept), word] = frame[index, word]
+            places[index] = kept
+            kept += 1
         else:
             places[index] = places[above]
-    return kept[:count], places
+    return kept

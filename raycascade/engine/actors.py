@@ -4,6 +4,7 @@ Constructors only keep their arguments, since Ray flattens what they raise into 
 calls `node`, which shows that the actor has started, and then `load`.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -58,11 +59,17 @@ class EncoderActor(_Actor):
         self._spec, self._weights, self._device = spec, weights, device
 
     def load(self) -> None:
+        gc.disable()  # Looking for garbage is a seventh of the time that torch takes to import.
+        self._encoder = self._make_encoder()
+        self._software = self._encoder.software
+        gc.freeze()
+        gc.enable()
+
+    def _make_encoder(self) -> Any:
         from raycascade.encoders.encoder import Encoder  # Other actors need no torch.
 
         prepare_device(self._device)
-        self._encoder = Encoder(self._spec, self._weights.get(), self._device)
-        self._software = self._encoder.software
+        return Encoder(self._spec, self._weights.get(), self._device)
 
     def shard(self, draft: Shared) -> Shard:
         return production.pack(production.encode(draft.get(), self._encoder, self._software))

@@ -135,9 +135,13 @@ class Simulator(ABC):
         """The whole picture after each candidate, in order. The next may overwrite it."""
         raise RaycascadeError("This world draws no pictures.")
 
+    def views(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
+        """What an encoder sees of each of those. The next may overwrite it."""
+        return self.frames(starts, actions)
+
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        """What an encoder sees after each candidate: (states, candidates, height, width, 3)."""
-        views = np.stack([frame.copy() for frame in self.frames(starts, actions)])
+        """All of the views: (states, candidates, height, width, 3)."""
+        views = np.stack([view.copy() for view in self.views(starts, actions)])
         return views.reshape(*actions.shape[:2], *views.shape[1:])
 
 

@@ -12,6 +12,7 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.manifest import Manifest
 from raycascade.banks.shards import RowSums, bank_digests, from_parquet
 from raycascade.banks.writer import open_writer
+from raycascade.devices.tiles import TiledFrames
 from raycascade.errors import RaycascadeError
 from raycascade.records import digest
 from raycascade.worlds.pusht.world import PushT
@@ -147,7 +148,9 @@ def test_a_build_fails_when_candidate_order_matters():
 
 def test_features_that_are_not_finite_name_their_seed():
     draft = production.simulate(PushT().simulator(), physics_spec(), 0)
-    draft = replace(draft, views={"features": np.zeros((10, 2, 2, 3), np.uint8)})
+    draft = replace(
+        draft, views={"features": TiledFrames.of(np.zeros((10, 2, 2, 3), np.uint8), 10)}
+    )
     features = np.where(np.arange(10) == 3, np.nan, 0)[:, None]
     with pytest.raises(RaycascadeError, match="Seed 10 gave non-finite features"):
         production.encode(draft, lambda _: features, {})

@@ -11,7 +11,7 @@ from PIL import Image
 from raycascade.banks import production
 from raycascade.banks.bank import Bank
 from raycascade.banks.writer import open_writer
-from raycascade.engine import cluster, local_shards
+from raycascade.engine import cluster, local_shards, streaming
 from raycascade.errors import RESUMABLE
 from tests.support import (
     COMMAND,
@@ -128,6 +128,16 @@ def test_a_build_resumes_after_ctrl_c_and_after_a_kill(tmp_path):
 def test_a_small_bank_needs_no_ray(bank, tmp_path, without_ray):
     invoke(*PHYSICS, "--states", 25, "--first-seed", 7, "--shard-size", 4, "--out", tmp_path / "b")
     assert Bank(tmp_path / "b").content_digest == bank.content_digest
+
+
+@pytest.mark.shared_ray
+@pytest.mark.parametrize("world", ["pusht", "tests.examples:Puck"])
+def test_one_shard_of_frames_or_of_a_user_s_world_is_made_as_on_ray(world, tmp_path, monkeypatch):
+    build = ["bank", "build", "--env", world, "--states", 3, "--first-seed", 7, "--gpus", 0]
+    succeeds(*build, "--workers", 1, "--out", tmp_path / "ray")
+    monkeypatch.setattr(streaming, "_produce", lambda *_: pytest.fail("Ray was needed."))
+    succeeds(*build, "--out", tmp_path / "here")
+    assert read(tmp_path / "here/manifest.json") == read(tmp_path / "ray/manifest.json")
 
 
 @pytest.mark.shared_ray

@@ -8,6 +8,7 @@ import pytest
 import ray
 import torch
 
+import raycascade
 from raycascade.devices import batches, hardware
 from raycascade.engine import cluster as cluster_module
 from raycascade.engine.actors import ModelActor
@@ -17,6 +18,7 @@ from raycascade.engine.pool import Pool, Shape
 from raycascade.engine.scheduler import Scheduler, Step
 from raycascade.engine.shared import Shared
 from raycascade.engine.tasks import run_tasks
+from tests.examples import Glider, Puck, small_bank
 
 pytestmark = pytest.mark.own_ray
 
@@ -117,3 +119,31 @@ def test_ray_gives_no_gpu_to_a_process_that_has_worked_without(on_gpus):
     """CUDA reads the visible devices once, so that process would never see it."""
     without = {on_gpus.probe(os.getpid, 1, 0) for _ in range(3)}
     assert on_gpus.probe(os.getpid, 1, 0.5) not in without
+
+
+class Fed(Glider):
+    """Its process cannot draw, except for the states of the check and the timing."""
+
+    def score(self, query, tasks):
+        costs = tasks.losses(self.predict(query))
+        return costs * (1 + self._seen(query.frames, query).mean(axis=(1, 2, 3)))[:, None, None]
+
+    def score_true_futures(self, query, futures, tasks):
+        rows = self._seen(futures.frames, query).max(axis=(3, 4)).argmax(axis=2)
+        return rows[:, None].repeat(len(tasks), axis=1)
+
+    def _seen(self, frames, query):
+        before = len(query._observations.simulating_s)
+        seen = frames(8)
+        has_drawn = len(query._observations.simulating_s) > before
+        assert not (has_drawn and query.device == "cuda" and query.seeds.max() >= 7)
+        return seen
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_simulators_draw_for_a_model_on_a_gpu(tmp_path):
+    bank = small_bank(tmp_path, Puck, 150, shard_size=100)
+    on_gpu, on_cpu = (raycascade.evaluate(bank, [Fed], gpus=gpus) for gpus in (1, 0))
+    assert on_gpu["models"]["Fed"]["device"] == "cuda"
+    assert on_gpu["models"]["Fed"]["minus"] == on_cpu["models"]["Fed"]["minus"]
+    assert on_gpu["true_futures"] == on_cpu["true_futures"]

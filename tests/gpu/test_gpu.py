@@ -46,7 +46,7 @@ def test_features_match_the_cpu_s_in_any_batch(weights, views, precision, tolera
     features, expected = encode(views), expected(views[:8])
     signal = np.linalg.norm(expected - expected.mean(axis=0))
     assert np.linalg.norm(features[:8] - expected) < tolerance * signal
-    assert np.array_equal(encode(TiledFrames.of(views)), features)
+    assert np.array_equal(encode(TiledFrames.of(views, len(views))), features)
     with ThreadPoolExecutor(8) as threads:
         shifted = list(threads.map(lambda by: encode(np.roll(views, by, 0)), range(24)))
     assert all(np.array_equal(np.roll(features, by, 0), each) for by, each in enumerate(shifted))

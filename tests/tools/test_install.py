@@ -26,6 +26,7 @@ class Checkout:
         self.script("bin/python3", UNSUITABLE)
         for program in ("bash", "cat", "dirname", "rm"):
             (self.bin / program).symlink_to(shutil.which(program))
+        self.script("raycascade/__main__.py", "")
         (folder / "pip").mkdir()
         (folder / "pip/__init__.py").touch()
         (folder / "pip/__main__.py").write_text("import sys; print('pip in', sys.prefix)")

@@ -8,6 +8,7 @@ from tools.benchmarks import (
     coverage,
     features,
     feeding,
+    gpu,
     inference,
     own,
     paddle,

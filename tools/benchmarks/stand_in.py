@@ -24,6 +24,7 @@ class SleepingDevice:
         from raycascade.devices.batches import GPU_BATCH
 
         self._batch_s, self._free_at, self._queueing = GPU_BATCH * frame_s, 0.0, Lock()
+        self.software = {}
         self._features = torch.rand(GPU_BATCH, *TOKEN_SHAPE)
         self._log = open(log, "a", buffering=1)  # noqa: PTH123, SIM115
 
@@ -48,9 +49,9 @@ class SleepingDevice:
 class StandInActor(EncoderActor):
     frame_s, log = 0.0, ""
 
-    def load(self) -> None:
+    def _make_encoder(self) -> SleepingDevice:
         self._weights.get()
-        self._encoder, self._software = SleepingDevice(self.frame_s, self.log), {}
+        return SleepingDevice(self.frame_s, self.log)
 
 
 def main() -> None:

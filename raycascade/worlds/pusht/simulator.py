@@ -86,14 +86,12 @@ class PushTSimulator(Simulator):
                 for sequence in sequences:
                     yield self.frame(starts.checkpoints[row], np.concatenate([history, sequence]))
 
-    def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        side = self.world.crop
-        views = np.empty((*actions.shape[:2], side, side, 3), np.uint8)
-        for place, frame in zip(
-            np.ndindex(actions.shape[:2]), self.frames(starts, actions), strict=True
-        ):
-            crop(frame, starts.states[place[0], 2:4], views[place])
-        return views
+    def views(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
+        view = np.empty((self.world.crop, self.world.crop, 3), np.uint8)
+        centres = starts.states[:, 2:4].repeat(actions.shape[1], axis=0)
+        for centre, frame in zip(centres, self.frames(starts, actions), strict=True):
+            crop(frame, centre, view)
+            yield view
 
     def frame(self, checkpoint: FloatArray, actions: FloatArray) -> Images:
         """The whole 512-pixel frame after `actions` (length, 2). The next call overwrites it."""
@@ -153,5 +151,5 @@ class LoopSimulator(PushTSimulator):
         )
         return np.clip(centres_of_gravity(starts.states[:, 2:])[:, None] + draws, *TARGET_RANGE)
 
-    def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
-        return Simulator.observe(self, starts, actions)
+    def views(self, starts: Snapshot, actions: FloatArray) -> Iterator[Images]:
+        return self.frames(starts, actions)
