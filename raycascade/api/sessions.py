@@ -42,10 +42,12 @@ def cluster_for(resources: Resources, *, wants_gpus: bool, **defaults: float) ->
     from raycascade.engine.cluster import Cluster
 
     request: dict[str, Any] = defaults | _with_session_defaults(resources)
-    request["address"] = request.get("address") or os.environ.get("RAY_ADDRESS") or None
+    is_inherited = not request.get("address")
+    if is_inherited:
+        request["address"] = os.environ.get("RAY_ADDRESS") or None
     if not wants_gpus:
         request.setdefault("gpus", 0)
-    return Cluster(**request)
+    return Cluster(is_address_inherited=is_inherited, **request)
 
 
 def _with_session_defaults(resources: Resources) -> dict[str, Any]:

@@ -61,8 +61,10 @@ def _list_alive_nodes() -> list[Node]:
 class Cluster:
     """Connects on first use, so that work which is already done costs no Ray start."""
 
-    def __init__(self, **request: Any) -> None:
+    def __init__(self, *, is_address_inherited: bool = False, **request: Any) -> None:
+        """An inherited address is the environment's, and was not given for this work."""
         self.request = Request(**request)
+        self.is_address_inherited = is_address_inherited
         if self.request.address == "local":
             self.request = replace(self.request, address=None)
         self.on_connect: Callable[[], None] = lambda: None
@@ -96,6 +98,8 @@ class Cluster:
 
     def is_quicker(self, one_core_s: float, load_s: float = 0) -> bool:
         """Than going on with one core, if each worker first needs `load_s`. It starts no Ray."""
+        if one_core_s < START_S + load_s:
+            return False  # Counting a cluster's cores would join it.
         cores = usable_cores() if self.is_private else self.cpus
         return START_S + load_s + one_core_s / cores < one_core_s
 

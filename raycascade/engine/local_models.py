@@ -86,7 +86,9 @@ def start_locally(
 ) -> InThisProcess | InOwnProcess | None:
     """None, if only Ray can give what was asked for."""
     request = cluster.request
-    if not cluster.is_optional:
+    # A training script may well run as a Ray job, and its model is here all the same.
+    is_in_a_job = reference.is_object and cluster.is_address_inherited and not request.workers
+    if not (cluster.is_optional or is_in_a_job):
         return None
     if reference.is_object:
         gpu = inspection.gpu_of(inspection.parts(reference.load()))

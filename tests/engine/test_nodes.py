@@ -34,7 +34,6 @@ pytestmark = [
 ]
 
 PACKAGE = Path(raycascade.__file__).parent
-# Each node and job has a copy of the package, in which PushT's kernels would be compiled anew.
 BUILD = ("bank", "build", "--env", "bullet", "--encode", "none", "--first-seed", "7")
 
 
@@ -102,6 +101,20 @@ def test_an_audit_in_a_store_outlives_its_actors(nodes, finished, run_copy, uri,
     assert (locate(uri) / "report.json").read_bytes() == (
         finished.folder / "report.json"
     ).read_bytes()
+
+
+def test_a_new_cluster_compiles_no_kernel_that_was_compiled_here(tmp_path):
+    def kernels(package):
+        return {file.name: file.read_bytes() for file in package.rglob("physics.*.nbc")}
+
+    build = ["bank", "build", "--env", "pusht", "--encode", "none", "--states", 10]
+    run_command(*build, "--out", tmp_path / "here")
+    with Nodes(1) as new:
+        joining = {"env": os.environ | new.settings}
+        run_command(*build, "--out", tmp_path / "there", "--address", new.address, **joining)
+        there = kernels(new.home / "ray/session_latest/runtime_resources")
+    assert there
+    assert there.items() <= kernels(PACKAGE).items()
 
 
 def write_spec(folder, *words):

@@ -151,6 +151,12 @@ def test_a_network_that_a_factory_borrows_keeps_its_mode(bank):
     assert all(module.training for module in network.modules())
 
 
+@pytest.mark.usefixtures("without_ray")
+def test_an_object_stays_here_within_a_ray_job(bank, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:9")
+    assert raycascade.evaluate(bank, Glider())["models"]["Glider"]["regret"] == 0
+
+
 class Looking:
     def __init__(self, shift):
         self.shift = shift
