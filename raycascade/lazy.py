@@ -5,12 +5,15 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
+from raycascade.python_generator import python_generator_unchanged
+
 
 def lazy_attributes(module: str, **homes: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return getattr(import_module(f"raycascade.{homes[name]}"), name)
+        with python_generator_unchanged():
+            return getattr(import_module(f"raycascade.{homes[name]}"), name)
 
     return find
 

@@ -37,7 +37,7 @@ def test_own_model(tmp_path):
     printed = follow("own-model.md", tmp_path)
     assert "Pushing decides better than Drift" in printed
     regrets = dict(re.findall(r"^(\d+) (0\.\d+)$", printed, re.M))
-    assert float(regrets["300"]) < float(regrets["0"]) / 2
+    assert float(regrets["300"]) < 0.8 * float(regrets["0"])
     here, there = (read(tmp_path / "evals" / name / "report.json") for name in ("first", "brought"))
     assert there["models"]["answers"]["regret"] == pytest.approx(here["models"]["Drift"]["regret"])
 

@@ -20,11 +20,13 @@ from raycascade.evaluation.exchange import PredictionFile
 from raycascade.evaluation.outputs import StoredModel
 from raycascade.evaluation.running import discard_outputs
 from raycascade.models.spec import ModelSpec, model_fields
+from raycascade.python_generator import python_generator_unchanged
 from raycascade.runs.history import RUN_NAME
 from raycascade.storage.files import locate
 from raycascade.usercode.reference import trust
 
 
+@python_generator_unchanged()
 def evaluate(
     bank: Bank | Place,
     models: Mapping[str, Any] | Sequence[Any],

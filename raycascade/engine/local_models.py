@@ -1,7 +1,8 @@
 """A user's model on this machine, without Ray.
 
-An object runs where it is, in its caller's process. Code that a SPEC names gets a process of its
-own, so that no other modules can stand in for its own, and its crash is not the caller's.
+An object runs where it is, in its caller's process, if that can be left as it was. Code that a SPEC
+names gets a process of its own, so that no other modules can stand in for its own, and its crash is
+not the caller's.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from raycascade.devices.hardware import has_gpus, prepare_device
 from raycascade.engine.cluster import GPU_DEVICE, Cluster
 from raycascade.engine.own_process import OwnProcess
 from raycascade.errors import RaycascadeError
-from raycascade.models.caller_state import CallerState
+from raycascade.models.caller_state import CallerState, may_borrow_process
 from raycascade.models.observation_cache import ObservationCache
 from raycascade.models.trial import ModelWorker, Profile
 from raycascade.usercode import inspection
@@ -67,7 +68,8 @@ class InOwnProcess:
         return self._process.call(method, arguments, self._timeout_s)
 
     def can_move(self, profile: Profile) -> bool:
-        return True
+        """Not a copy of an object that its user has put on a particular GPU."""
+        return profile.device in ("cpu", GPU_DEVICE)
 
     def close(self) -> None:
         self._process.close()
@@ -91,10 +93,15 @@ def start_locally(
     if not (cluster.is_optional or is_in_a_job):
         return None
     if reference.is_object:
-        gpu = inspection.gpu_of(inspection.parts(reference.load()))
+        held = inspection.parts(reference.load(), in_session=True)
+        gpu = inspection.gpu_of(held)
         if request.gpus and not gpu:
             return None  # Only a copy may be moved there.
-        return InThisProcess(reference, make_worker, gpu or "cpu", cache)
+        # A first call would initialise lazy parameters, and from our seed.
+        if may_borrow_process() and not inspection.has_lazy_parameters(held):
+            return InThisProcess(reference, make_worker, gpu or "cpu", cache)
+        reference.require_portable()
+        return InOwnProcess(make_worker, gpu or "cpu", request.network_timeout_s)
     if not request.gpus:
         return InOwnProcess(make_worker, "cpu", request.network_timeout_s)
     if request.gpus == 1 and cluster.is_private and has_gpus():

@@ -3,6 +3,7 @@
 This module imports little, so that a command can start the child before its own imports.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -11,13 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
-from threading import Thread
 from typing import Any
 
 import cloudpickle
 
 from raycascade.errors import RaycascadeError
 
+_PR_SET_PDEATHSIG = 1
 _LONGEST_POLL_S = 1_000_000  # poll() counts milliseconds in 32 bits.
 
 _started_ahead: list["OwnProcess"] = []
@@ -39,7 +40,7 @@ class OwnProcess:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), preload],
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -107,15 +108,9 @@ def _serve(connection: Connection) -> None:
 
 
 def _end_with_parent() -> None:
-    """The parent holds stdin open. The user's code gets an empty one, as on Ray."""
-    parent = os.dup(sys.stdin.fileno())
-    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-
-    def watch() -> None:
-        os.read(parent, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    Thread(target=watch, daemon=True).start()
+    """Even while it hangs in C. An idle child ends by itself, once its connection is closed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,7 +36,7 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    cleanup = ExitStack()
+    cleanup, excepthook = ExitStack(), sys.excepthook
     try:
         with (
             # This prints Ray's remarks on stdout. Failures that matter arrive as exceptions.
@@ -49,6 +50,7 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[None]:
     finally:
         with _interrupt_deferred(), cleanup:
             ray.shutdown(wait_for_processes=True)
+        sys.excepthook = excepthook
         # Ray keeps a token for the life of the process, and the next cluster has another.
         AuthenticationTokenLoader.instance().reset_cache()
 

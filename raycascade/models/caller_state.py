@@ -2,6 +2,7 @@
 
 import random
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import lru_cache
@@ -14,18 +15,23 @@ from raycascade.devices.hardware import set_exact_arithmetic
 from raycascade.usercode import inspection
 
 
+def may_borrow_process() -> bool:
+    """Generators and settings are the whole process's, and the main thread may be using them."""
+    return threading.current_thread() is threading.main_thread()
+
+
 class CallerState:
     """Until it is closed, arithmetic is exact and on one thread. Then all is put back."""
 
     def __init__(self, model: object = None) -> None:
         self._undo = ExitStack()
         self._modes: dict[int, tuple[Any, bool]] = {}
-        self._has_torch = False
+        self._has_torch = self._has_cuda = False
         self._undo.callback(random.setstate, random.getstate())
         self._undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
         self._undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
         self.note_torch(is_new=False)
-        held = inspection.parts(model)
+        held = inspection.parts(model, in_session=True)
         self._note_generators(held)
         self.note_modes(inspection.torch_modules(held))
 
@@ -43,23 +49,30 @@ class CallerState:
         for module in modules:
             if id(module) not in self._modes:
                 for part in module.modules():
-                    self._modes.setdefault(id(part), (part, part.training))
+                    if id(part) not in self._modes:
+                        self._modes[id(part)] = part, part.training
+                        self._note_statistics(part)
 
     def note_torch(self, *, is_new: bool = True) -> None:
-        """The model may be the first to import it."""
+        """The model may be the first to import it, or to start CUDA."""
         torch = sys.modules.get("torch")
+        if torch and not self._has_cuda and torch.cuda.default_generators:
+            self._has_cuda = True
+            self._note_generators(torch.cuda.default_generators)
         if self._has_torch or not torch:
             return
         self._has_torch = True
         if is_new:
             self._undo.callback(torch.default_generator.seed)
         else:
-            self._note_generators([torch.default_generator, *torch.cuda.default_generators])
+            self._note_generators([torch.default_generator])
         if torch.backends.mps.is_available():
             self._undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
         self._undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
         self._undo.enter_context(torch.set_grad_enabled(torch.is_grad_enabled()))
+        # A tensor that the model keeps from inference mode could not be trained with.
+        self._undo.enter_context(torch.inference_mode(False))
         for device in ("cpu", "cuda"):
             self._undo.callback(
                 torch.set_autocast_enabled, device, torch.is_autocast_enabled(device)
@@ -67,6 +80,18 @@ class CallerState:
             torch.set_autocast_enabled(device, False)
         self._note_arithmetic(torch)
         set_exact_arithmetic()
+
+    def _note_statistics(self, module: Any) -> None:
+        """What torch's own layers overwrite when they are called, as after a model's `train()`."""
+        changing = []
+        if getattr(module, "track_running_stats", False):
+            changing = list(module.buffers(recurse=False))
+        if isinstance(module, sys.modules["torch"].nn.Embedding) and module.max_norm:
+            changing = [module.weight]
+        for tensor in changing:
+            if not inspection.has_lazy_parameters([tensor]):
+                # Through `data`, so that a backward pass that is still to come sees no change.
+                self._undo.callback(tensor.data.copy_, tensor.detach().clone())
 
     def _note_generators(self, held: Iterable[Any]) -> None:
         torch = sys.modules.get("torch")

@@ -1,9 +1,11 @@
 """A user's model in this process: built, put in eval mode, called, and held to its contract."""
 
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
+from threading import get_ident
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any
@@ -43,15 +45,18 @@ class LoadedModel:
         """In its `caller`'s process a model stays where it is, and that becomes its `device`."""
         self.name, self._spec = f"The model '{spec.label}'", spec
         self._caller = caller
+        self.is_eager = False
+        """Whether it runs without what torch.compile has made of it."""
         self._modules_before = set(sys.modules)
         model = self._model = build(spec.reference, device)
+        self._note_caller_s_torch()
         self.kind = COSTS if hasattr(model, "score") else CONSEQUENCES
         if not hasattr(model, "score") and not hasattr(model, "predict"):
             raise RaycascadeError(
                 f"{self.name} has neither predict(query) nor score(query, tasks)."
             )
         with user_errors(self.name), spec.reference.in_base_folder():
-            held = inspection.parts(model)
+            held = inspection.parts(model, in_session=spec.reference.is_object)
             self.weights_sha256 = inspection.weights_sha256(held, spec.reference.files)
             self.settings_sha256 = inspection.settings_sha256(held)
             self._modules = inspection.torch_modules(held)
@@ -75,15 +80,17 @@ class LoadedModel:
         reference = self._spec.reference
         named = reference.present_sha256
         if reference.token:
-            named = inspection.compiled_sha256(inspection.parts(self._model))
+            named = inspection.compiled_sha256(inspection.parts(self._model, in_session=True))
         return inspection.code_sha256([self._model, *self._modules], named, imported)
 
     def warm_up(self, observations: Observations, tasks: Tasks) -> None:
         """A first call. It shows networks that the model does not hold, or builds only now."""
         met: dict[int, Any] = {}
+        thread = get_ident()
 
         def meet(module: Any, _: object) -> None:
-            if not sys.modules["torch"].compiler.is_compiling():
+            # The hook is the whole process's, and another thread may be training.
+            if not sys.modules["torch"].compiler.is_compiling() and get_ident() == thread:
                 network = getattr(module, "_orig_mod", module)  # Inside torch.compile's wrapper.
                 met[id(network)] = network
                 self._put_in_eval_mode(module)
@@ -91,10 +98,11 @@ class LoadedModel:
         def call() -> None:
             with ExitStack() as stack:
                 if torch := sys.modules.get("torch"):
+                    stack.enter_context(warnings.catch_warnings())
+                    warnings.filterwarnings("ignore", ".* when there are global hooks")
                     hooks = torch.nn.modules.module
                     stack.enter_context(hooks.register_module_forward_pre_hook(meet))
-                    if _COMPILER in sys.modules:  # Compiled code calls no hook.
-                        stack.enter_context(torch.compiler.set_stance("force_eager"))
+                    stack.enter_context(_without_compiler())  # Compiled code calls no hook.
                 self.outputs(observations, tasks)
 
         had_compiler = _COMPILER in sys.modules
@@ -165,6 +173,10 @@ class LoadedModel:
 
         return SimpleNamespace(**{"score" if self.kind == COSTS else "predict": answer})
 
+    def _note_caller_s_torch(self) -> None:
+        if self._caller:
+            self._caller.note_torch()
+
     def _put_in_eval_mode(self, module: Any) -> None:
         if self._caller:
             self._caller.note_modes([module])
@@ -194,12 +206,15 @@ class LoadedModel:
         """The result as an array, and the seconds that it took."""
         reads = set() if kind == TRUE_FUTURES else self.reads
         query = Query(observations, self.device, reads, shared)
-        if self._caller:
-            self._caller.note_torch()
+        self._note_caller_s_torch()
         if self.stochastic:
             seed_globals(derive_seed(query.seeds.tolist()))
         torch = sys.modules.get("torch")
-        with self._spec.reference.in_base_folder(), torch.no_grad() if torch else nullcontext():
+        with (
+            self._spec.reference.in_base_folder(),
+            torch.no_grad() if torch else nullcontext(),
+            _without_compiler() if self.is_eager else nullcontext(),
+        ):
             started = perf_counter()
             if kind == CONSEQUENCES:
                 result = self._model.predict(query)
@@ -213,6 +228,12 @@ class LoadedModel:
             seconds = perf_counter() - started
         self.readings |= {reading: seen[:1].nbytes for reading, seen in observations.seen.items()}
         return values, seconds
+
+
+def _without_compiler() -> AbstractContextManager[object]:
+    if _COMPILER not in sys.modules:
+        return nullcontext()
+    return sys.modules["torch"].compiler.set_stance("force_eager")
 
 
 def _unambiguous(size: int, observations: Observations, tasks: Tasks) -> int:

@@ -86,6 +86,8 @@ class ModelWorker:
     ) -> None:
         started = perf_counter()
         self._model, self._tasks = LoadedModel(spec, device, caller), tasks
+        # Other batch sizes would have an object compiled anew, and change its training's kernels.
+        self._model.is_eager = spec.reference.is_object
         self._cache = cache
         self._trial = self._observations(world, trial)
         first = self._observations(world, take(trial, slice(1)))

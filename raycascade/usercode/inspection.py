@@ -1,5 +1,6 @@
 """Looking inside a user's object, of any framework, for its weights, settings and code."""
 
+import dis
 import hashlib
 import inspect
 import os
@@ -21,8 +22,12 @@ MAX_PARTS = 1_000_000
 _SCALARS = (str, bytes, int, float, complex, type(None), np.generic, Path)
 
 
-def parts(model: object) -> list[Any]:
-    """Whatever it holds, and the globals that its own methods use, in a fixed order."""
+def parts(model: object, *, in_session: bool = False) -> list[Any]:
+    """Whatever it holds, and the globals that its own methods use, in a fixed order.
+
+    Sealed hashes also count globals that only share an attribute's name. For an object that lives
+    `in_session`, those would be the rest of its user's script.
+    """
 
     def walk() -> Iterator[Any]:
         seen: dict[int, object] = {}  # Keeps each alive, so that no id is used twice.
@@ -34,12 +39,12 @@ def parts(model: object) -> list[Any]:
             elif not isinstance(part, ModuleType) and id(part) not in seen:
                 seen[id(part)] = part
                 yield part
-                stack += _inside(part)
+                stack += _inside(part, in_session)
 
     return list(islice(walk(), MAX_PARTS))
 
 
-def _inside(part: Any) -> list[Any]:
+def _inside(part: Any, in_session: bool) -> list[Any]:
     if isinstance(part, dict):
         return [*part, *part.values()]
     if isinstance(part, list | tuple):
@@ -52,7 +57,7 @@ def _inside(part: Any) -> list[Any]:
         file = _file_of(part)
         if part.__module__ in sys.builtin_module_names or (file and is_installed(file)):
             return []
-        return _inside_class(part) if inspect.isclass(part) else _inside_function(part)
+        return _inside_class(part) if inspect.isclass(part) else _inside_function(part, in_session)
     if isinstance(part, staticmethod | classmethod):
         return [part.__func__]
     if isinstance(part, CellType):
@@ -70,10 +75,11 @@ def _inside_class(kind: type) -> list[Any]:
     return [*members, *kind.__bases__]
 
 
-def _inside_function(function: Any) -> list[Any]:
+def _inside_function(function: Any, in_session: bool) -> list[Any]:
     cells = function.__closure__ or ()
     namespace = function.__globals__
-    used_globals = [namespace[name] for name in _names(function.__code__) if name in namespace]
+    names = _names(function.__code__, only_globals=in_session)
+    used_globals = [namespace[name] for name in names if name in namespace]
     return [*cells, *used_globals, function.__defaults__, function.__kwdefaults__]
 
 
@@ -86,12 +92,15 @@ def _slot_values(instance: object) -> list[Any]:
     return [getattr(instance, name, None) for name in names]
 
 
-def _names(code: CodeType) -> list[str]:
+def _names(code: CodeType, *, only_globals: bool) -> list[str]:
     """Those that it uses, in nested functions too."""
     names = list(code.co_names)
+    if only_globals:
+        steps = dis.get_instructions(code)
+        names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            names += _names(constant)
+            names += _names(constant, only_globals=only_globals)
     return names
 
 
@@ -110,6 +119,11 @@ def torch_modules(held: Sequence[Any]) -> list[Any]:
     """`held` are a model's `parts`, here and below. Finding those of a large one takes a while."""
     torch = sys.modules.get("torch")
     return [part for part in held if torch and isinstance(part, torch.nn.Module)]
+
+
+def has_lazy_parameters(held: Sequence[Any]) -> bool:
+    torch = sys.modules.get("torch")
+    return any(torch and torch.nn.parameter.is_lazy(part) for part in held)
 
 
 def gpu_of(held: Sequence[Any]) -> str | None:

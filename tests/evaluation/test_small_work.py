@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -25,13 +26,13 @@ from tests.support import refusal, started
 from tools.testbed.processes import is_running, wait_until
 
 HANGING = """
-import os, pathlib, time
+import ctypes, os, pathlib
 
 class Hanging:
     def predict(self, query):
         if 50 in query.seeds:
             pathlib.Path(__file__).with_name("pid").write_text(f"{os.getpid()}.")
-            time.sleep(1000)
+            ctypes.PyDLL(None).sleep(1000)  # Holding the GIL, as C may.
         return query.state[:, None].repeat(query.actions.shape[1], axis=1)
 """
 
@@ -106,10 +107,14 @@ class Restless(Seeing):
     def __init__(self, fails):
         super().__init__()
         self.fails, self.merging = fails, Merging()
+        self.norm = torch.nn.BatchNorm1d(9)
+        self.table = torch.nn.Embedding(2, 9, max_norm=0.1)
         self.generators = np.random.default_rng(), random.Random(), torch.Generator()
 
     def score(self, query, tasks):
         assert not any(module.training for module in self.modules())
+        self.norm.train()(self.table(torch.arange(2)))  # As for Monte Carlo dropout.
+        self.norm.eval()
         first, second, third = self.generators
         first.random(), second.random(), torch.rand(1, generator=third)
         if self.fails and 50 in query.seeds:
@@ -142,6 +147,83 @@ def test_a_model_and_its_process_are_left_as_they_were(bank, fails):
         raycascade.evaluate(bank, model)
     assert model.condition() == before
     assert torch.get_float32_matmul_precision() == "medium"
+
+
+@pytest.mark.own_ray
+def test_starting_ray_draws_from_no_generator_of_the_caller_s(bank):
+    model, excepthook = Restless(False), sys.excepthook
+    before = model.condition()
+    raycascade.evaluate(bank, Glider(), workers=1)
+    assert model.condition() == before
+    assert sys.excepthook is excepthook
+
+
+def test_the_first_call_s_imports_draw_nothing_either(pusht):
+    program = (
+        "import random, sys, raycascade; from tools.benchmarks.eval_peer import SmallModel\n"
+        "before = random.getstate()\n"
+        "raycascade.metrics(raycascade.evaluate(sys.argv[1], SmallModel()))\n"
+        "print(random.getstate() == before)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, pusht.folder]) == b"True\n"
+
+
+class Lazy(Glider):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.LazyLinear(4)
+
+    def predict(self, query):
+        return super().predict(query) + 0 * self.layer(torch.ones(1)).numpy()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("without_ray")
+def test_lazy_parameters_are_left_for_the_training_s_seed(bank):
+    assert raycascade.evaluate(bank, model := Lazy())["models"]["Lazy"]["regret"] == 0
+    assert model.layer.has_uninitialized_params()
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_another_thread_evaluates_a_copy_in_another_process(bank, tmp_path):
+    class Signing(Glider):
+        def predict(self, query):
+            (tmp_path / str(os.getpid())).touch()
+            return super().predict(query)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(raycascade.evaluate, bank, Signing()).result()
+    (signed,) = tmp_path.iterdir()
+    assert signed.name != str(os.getpid())
+
+
+class Caching(Seeing):
+    def score(self, query, tasks):
+        self.table = torch.ones(1)
+        return super().score(query, tasks)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("without_ray")
+def test_training_goes_on_with_its_own_kernels_and_tensors(bank):
+    graphs, model = [], Caching()
+    model.head = torch.compile(model.head, backend=lambda graph, _: graphs.append(graph) or graph)
+    with torch.inference_mode():
+        raycascade.evaluate(bank, model)
+    assert not model.table.is_inference()
+    assert not graphs
+    model.head(torch.ones(20))
+    assert graphs
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_a_global_named_like_an_attribute_is_no_part_of_a_model(bank, monkeypatch):
+    def weights_hash():
+        return raycascade.evaluate(bank, Glider())["models"]["Glider"]["weights_sha256"]
+
+    alone = weights_hash()
+    monkeypatch.setattr("tests.examples.drag", np.ones(3), raising=False)
+    assert weights_hash() == alone
 
 
 @pytest.mark.usefixtures("without_ray")

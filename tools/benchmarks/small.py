@@ -54,28 +54,35 @@ def small_eval() -> None:
     show("raycascade eval", f"{times['ours']:.2f}")
 
 
-def training_loop() -> None:
-    """Median seconds of `evaluate` on a torch model in memory, and of the model's own calls."""
+def _alone(model: own.PixelModel, frames, actions, threads: int) -> None:
     import torch
 
-    model = own.PixelModel()
-    for states in (STATES, 1000):
+    torch.set_num_threads(threads)
+    with torch.no_grad():
+        for start in range(0, len(frames), 32):
+            model.consequences(frames[start : start + 32], actions[start : start + 32])
+    torch.set_num_threads(CORES)
+
+
+def training_loop() -> None:
+    """Median seconds of `evaluate` on a torch model in memory, and of the model's own calls."""
+    from torch import nn
+
+    small, large = own.PixelModel(), own.PixelModel()
+    hidden = [nn.Linear(64 + 50, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU()]
+    large.head = nn.Sequential(*hidden, nn.Linear(1024, 5))
+    for model, states in ((large, STATES), (small, STATES), (small, 1000)):
         with tempfile.TemporaryDirectory() as home:
             bank = raycascade.build_bank(Path(home, "bank"), "pusht-contact", states)
             query = bank.query(states)
-            frames, actions = query.frames(96), query.actions
-
-            @torch.no_grad()
-            def alone(frames=frames, actions=actions) -> None:
-                for start in range(0, len(frames), 32):
-                    model.consequences(frames[start : start + 32], actions[start : start + 32])
-
+            alone = partial(_alone, model, query.frames(96), query.actions)
             ours = partial(raycascade.evaluate, bank, {"model": model})
             first = seconds(ours)
-            times = _medians(15, alone=alone, ours=ours)
-        more = times["ours"] - times["alone"]
-        show(f"{states:,} states: the model alone, on all cores", f"{times['alone']:.3f}")
-        show("  evaluate, first and again", f"{first:.2f}, {times['ours']:.3f}  ({more:.3f} more)")
+            times = _medians(15, every=partial(alone, CORES), one=partial(alone, 1), ours=ours)
+        label = f"{'large' if model is large else 'small'} model, {states:,} states"
+        show(f"{label}: on all cores, on one", "{every:.3f}, {one:.3f}".format(**times))
+        more = times["ours"] - times["every"]
+        show("  evaluate: first, and again", f"{first:.2f}, {times['ours']:.3f}  ({more:.3f} more)")
 
 
 def first_job() -> None:
