@@ -8,6 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 import pytest
+import ray
 
 import raycascade
 from raycascade.banks.bank import Bank
@@ -264,7 +265,6 @@ class TestRefusals:
 @pytest.mark.usefixtures("without_page")
 def test_one_worker_and_a_gpu_give_the_same_seals_and_numbers(finished, tmp_path, monkeypatch):
     """Ray counts a GPU that every torch job must share without starving. The CPU still computes."""
-    ray = cluster_module.ray
     monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
     monkeypatch.setattr(cluster_module, "GPU_DEVICE", "cpu")
     (latency,) = finished.folder.glob("artifacts/latency.*")
