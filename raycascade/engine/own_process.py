@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -20,6 +21,9 @@ from raycascade.errors import RaycascadeError
 
 _PR_SET_PDEATHSIG = 1
 _LONGEST_POLL_S = 1_000_000  # poll() counts milliseconds in 32 bits.
+
+# As it is before any model's folder joins it.
+_IMPORT_PATH = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
 
 _started_ahead: list["OwnProcess"] = []
 
@@ -33,7 +37,7 @@ class OwnProcess:
         """It imports the module `preload` at once. Its settings are those of a Ray worker."""
         self._purpose = preload, sees_gpus
         environment = {"OMP_NUM_THREADS": "1", **os.environ}
-        environment["PYTHONPATH"] = os.pathsep.join(folder or "." for folder in sys.path)
+        environment["PYTHONPATH"] = _IMPORT_PATH
         if not sees_gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ""
         self._connection, theirs = Pipe()

@@ -31,10 +31,18 @@ def module_of(source: Source) -> ModuleType:
         return importlib.import_module(source.entry)
     if source is not _active:
         folders = [str(source.root), str((source.root / source.entry).parent)]
+        _import_numba_before(folders)
         sys.path[:] = dict.fromkeys([*folders, *sys.path])
         _forget_outdated(source, source.root)
         _active = source
     return _imported(source, source.root)
+
+
+def _import_numba_before(folders: list[str]) -> None:
+    """It is imported late, and would take a user's coverage.py or queue.py for the library."""
+    names = {path.stem for folder in folders for path in Path(folder).glob("*")}
+    if names & {"coverage", "yaml", *sys.stdlib_module_names}:
+        importlib.import_module("numba")
 
 
 def has_older_imports(source: Source) -> bool:

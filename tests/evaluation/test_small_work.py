@@ -22,7 +22,7 @@ from raycascade.evaluation import kept
 from raycascade.worlds.pusht.simulator import PushTSimulator
 from tests.examples import Glider, Puck, small_bank, speed
 from tests.networks import Seeing
-from tests.support import refusal, started
+from tests.support import refusal, run_command, started
 from tools.testbed.processes import is_running, wait_until
 
 HANGING = """
@@ -300,6 +300,16 @@ def test_the_command_needs_none_of_the_slow_imports(pusht):
     model = "tools/benchmarks/eval_peer.py:SmallModel"
     command = [sys.executable, "-c", program, "eval", pusht.folder, "--model", model]
     assert subprocess.check_output(command, text=True).endswith("\nset()\n")
+
+
+def test_a_model_s_neighbours_do_not_stand_in_for_late_imports(pusht, tmp_path):
+    (tmp_path / "coverage.py").touch()
+    (file := tmp_path / "model.py").write_text(
+        "class Model:\n"
+        "    def predict(self, query):\n"
+        "        return 0 * query.actions[:, :, :5, 0] * query.frames(8).max()\n"
+    )
+    assert run_command("eval", pusht.folder, "--model", f"{file}:Model").stdout
 
 
 @pytest.mark.shared_ray
