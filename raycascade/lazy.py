@@ -5,7 +5,7 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
-from raycascade.python_generator import python_generator_unchanged
+from raycascade.process_state import python_generator_unchanged
 
 
 def lazy_attributes(module: str, **homes: str) -> Callable[[str], Any]:

@@ -20,7 +20,7 @@ from raycascade.evaluation.exchange import PredictionFile
 from raycascade.evaluation.outputs import StoredModel
 from raycascade.evaluation.running import discard_outputs
 from raycascade.models.spec import ModelSpec, model_fields
-from raycascade.python_generator import python_generator_unchanged
+from raycascade.process_state import python_generator_unchanged
 from raycascade.runs.history import RUN_NAME
 from raycascade.storage.files import locate
 from raycascade.usercode.reference import trust
@@ -134,10 +134,13 @@ def _sealed_policy(text: str, settings: dict[str, Any]) -> StoredModel | None:
     """None, if `text` does not name a run's folder."""
     place, fields = model_fields(text)
     names_code = ":" in place.replace("://", "")
-    if names_code or not (locate(place) / RUN_NAME).is_file():
+    if names_code:
+        return None
+    folder = locate(place)
+    if not (folder / RUN_NAME).is_file():
         return None
 
     from raycascade.studies.cascade.serving.evaluating import SealedPolicy  # A slow import.
 
-    named = {"label": locate(place).resolve().name, "place": place}
+    named = {"label": folder.resolve().name, "place": place}
     return SealedPolicy.parse(named | fields | settings, place)

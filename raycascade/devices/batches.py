@@ -88,8 +88,8 @@ _of_this_thread = local()
 def _double_buffer(place: int, rows: Rows, size: int, device: str) -> _DoubleBuffer:
     """For a function's input at `place`. Pinning memory is slow, so a thread keeps its buffers."""
     layout = (size, *rows.shape[1:]), getattr(torch, rows.dtype.name), device
-    kept = vars(_of_this_thread)
-    key = str((place, layout))
+    kept = vars(_of_this_thread).setdefault("buffers", {})
+    key = place, layout
     if key not in kept:
         kept[key] = _DoubleBuffer(*layout)
     return kept[key]

@@ -36,9 +36,8 @@ class TiledFrames:
         tile_bytes = next((size for size in sizes if row_bytes % size == 0), row_bytes)
         word = np.uint64 if tile_bytes % 8 == 0 else np.uint8
         places = np.empty((count, first.size // tile_bytes), np.int32)
-        tiles = np.empty(
-            (places.size, tile_bytes), np.uint8
-        )  # Pages that stay unused cost nothing.
+        # Room for every tile: pages that stay unused cost nothing.
+        tiles = np.empty((places.size, tile_bytes), np.uint8)
         kept, words = 0, tiles.view(word)
         for frame, own in zip(chain([first], remaining), places, strict=True):
             if frame.shape != shape:

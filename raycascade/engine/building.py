@@ -44,13 +44,12 @@ def request_bank(
         world = world_for_resuming(world, old.world, folder)
     if first_seed is None:
         first_seed = old.first_seed if old else secrets.randbits(62)
-    is_default_size = False
+    is_default_size = shard_size is None
     if shard_size is None:
         if old and old.encode == encode:
             shard_size = old.shard_size
         else:
             shard_size = default_shard_size(world, encode, states)
-            is_default_size = True
     if precision is None and old and old.encoder:
         precision = old.encoder.precision
 

@@ -7,7 +7,6 @@ import ray
 
 from raycascade.arrays import Arrays
 from raycascade.banks.bank import Bank
-from raycascade.banks.shards import from_parquet
 from raycascade.errors import RaycascadeError
 
 
@@ -22,7 +21,7 @@ def as_ray_dataset(bank: Bank, columns: Sequence[str] | None) -> Any:
 
     def read(batch: dict[str, Any]) -> Arrays:
         (index,) = batch["id"]
-        rows = from_parquet(anywhere.shard_bytes(int(index)))
+        rows = anywhere.rows(int(index))
         rows["consequences"] = world.consequences(rows["state"], rows["outcomes"])
         return {name: rows[name] for name in columns or rows}
 

@@ -5,7 +5,7 @@ names gets a process of its own, so that no other modules can stand in for its o
 not the caller's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,9 +13,10 @@ from raycascade.devices.hardware import has_gpus, prepare_device
 from raycascade.engine.cluster import GPU_DEVICE, Cluster
 from raycascade.engine.own_process import OwnProcess
 from raycascade.errors import RaycascadeError
-from raycascade.models.caller_state import CallerState, may_borrow_process
+from raycascade.models.caller_state import CallerState
 from raycascade.models.observation_cache import ObservationCache
 from raycascade.models.trial import ModelWorker, Profile
+from raycascade.process_state import is_main_thread
 from raycascade.usercode import inspection
 from raycascade.usercode.reference import Reference
 
@@ -26,12 +27,13 @@ class InThisProcess:
     def __init__(
         self,
         reference: Reference,
+        held: Sequence[Any],
         make_worker: WorkerFactory,
         device: str,
         cache: ObservationCache | None,
     ) -> None:
         self._reference = reference
-        self._caller = CallerState(reference.load())
+        self._caller = CallerState(held)
         self._make_worker = partial(make_worker, device, self._caller, cache)
 
     @cached_property
@@ -43,8 +45,10 @@ class InThisProcess:
 
     def can_move(self, profile: Profile) -> bool:
         """Not off its GPU, nor if it cannot be copied."""
-        if profile.device != "cpu":
-            return False
+        return profile.device == "cpu" and self._is_portable
+
+    @cached_property
+    def _is_portable(self) -> bool:
         try:
             self._reference.require_portable()
         except RaycascadeError:
@@ -98,8 +102,8 @@ def start_locally(
         if request.gpus and not gpu:
             return None  # Only a copy may be moved there.
         # A first call would initialise lazy parameters, and from our seed.
-        if may_borrow_process() and not inspection.has_lazy_parameters(held):
-            return InThisProcess(reference, make_worker, gpu or "cpu", cache)
+        if is_main_thread() and not inspection.has_lazy_parameters(held):
+            return InThisProcess(reference, held, make_worker, gpu or "cpu", cache)
         reference.require_portable()
         return InOwnProcess(make_worker, gpu or "cpu", request.network_timeout_s)
     if not request.gpus:

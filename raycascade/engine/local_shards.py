@@ -12,7 +12,8 @@ from raycascade.encoders.spec import Weights
 from raycascade.engine.actors import SimulatorActor
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.own_process import OwnProcess, ProcessFailed
-from raycascade.models.caller_state import CallerState, may_borrow_process
+from raycascade.models.caller_state import CallerState
+from raycascade.process_state import is_main_thread
 from raycascade.sims.world import simulator_of
 
 ShardJob = tuple[BankWriter, int]
@@ -36,7 +37,7 @@ def local_shards(
     shard = None
     if not spec.encoder:
         shard = _in_own_process(jobs[0], cluster.request.timeout)
-    elif not (spec.world.user_code or cluster.may_have_gpus) and may_borrow_process():
+    elif not (spec.world.user_code or cluster.may_have_gpus) and is_main_thread():
         assert weights is not None
         shard = _encoded(jobs[0], weights)
     if shard:

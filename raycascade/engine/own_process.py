@@ -17,6 +17,7 @@ from typing import Any
 
 import cloudpickle
 
+from raycascade.engine.gpus import VISIBLE_GPUS
 from raycascade.errors import RaycascadeError
 
 _PR_SET_PDEATHSIG = 1
@@ -39,7 +40,7 @@ class OwnProcess:
         environment = {"OMP_NUM_THREADS": "1", **os.environ}
         environment["PYTHONPATH"] = _IMPORT_PATH
         if not sees_gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = ""
+            environment[VISIBLE_GPUS] = ""
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(

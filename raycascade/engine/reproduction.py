@@ -10,7 +10,7 @@ from raycascade.banks.bank import Bank
 from raycascade.banks.drift import ROUNDING, Replay
 from raycascade.banks.manifest import Encode, Manifest, shard_file
 from raycascade.banks.production import view_sums, views_to_encode
-from raycascade.banks.shards import PHYSICAL_COLUMNS, from_parquet
+from raycascade.banks.shards import PHYSICAL_COLUMNS
 from raycascade.banks.writer import stored_rows, stored_shards
 from raycascade.engine.cluster import Cluster
 from raycascade.engine.tasks import run_tasks
@@ -105,7 +105,7 @@ def _sample(bank: Bank, count: int, batch: float) -> Iterator[Arrays]:
     sizes = [shard.states for shard in bank.manifest.shards]
     quotas = rng.multivariate_hypergeometric(sizes, count)
     for index in np.flatnonzero(quotas).tolist():
-        rows = from_parquet(bank.shard_bytes(index), PHYSICAL_COLUMNS)
+        rows = bank.rows(index, PHYSICAL_COLUMNS)
         chosen = np.sort(rng.choice(sizes[index], quotas[index], replace=False))
         parts.append(take(rows, chosen))
         if sum(len(part["seed"]) for part in parts) >= batch:

@@ -6,7 +6,6 @@ import secrets
 import signal
 import socket
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,6 +23,7 @@ from raycascade.cores import usable_cores
 from raycascade.engine.lean_start import lean_start
 from raycascade.engine.shipping import code_to_ship, is_shipped
 from raycascade.errors import RaycascadeError
+from raycascade.process_state import is_main_thread
 
 # Ray puts sockets some 77 characters below it, and their paths may have 107.
 _LONGEST_TMPDIR = 30
@@ -105,7 +105,7 @@ def _interrupt_deferred() -> Iterator[None]:
 
     Restoring the handlers also undoes Ray's own for SIGTERM, which skips the orderly shutdown.
     """
-    if threading.current_thread() is not threading.main_thread():
+    if not is_main_thread():
         yield
         return
     received: list[int] = []

@@ -2,8 +2,7 @@
 
 import random
 import sys
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import Any
@@ -15,15 +14,11 @@ from raycascade.devices.hardware import set_exact_arithmetic
 from raycascade.usercode import inspection
 
 
-def may_borrow_process() -> bool:
-    """Generators and settings are the whole process's, and the main thread may be using them."""
-    return threading.current_thread() is threading.main_thread()
-
-
 class CallerState:
     """Until it is closed, arithmetic is exact and on one thread. Then all is put back."""
 
-    def __init__(self, model: object = None) -> None:
+    def __init__(self, held: Sequence[Any] = ()) -> None:
+        """`held` are the parts of a model. Only the main thread may make one of these."""
         self._undo = ExitStack()
         self._modes: dict[int, tuple[Any, bool]] = {}
         self._has_torch = self._has_cuda = False
@@ -31,7 +26,6 @@ class CallerState:
         self._undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
         self._undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
         self.note_torch(is_new=False)
-        held = inspection.parts(model, in_session=True)
         self._note_generators(held)
         self.note_modes(inspection.torch_modules(held))
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -141,8 +142,14 @@ class Simulator(ABC):
 
     def observe(self, starts: Snapshot, actions: FloatArray) -> Images:
         """All of the views: (states, candidates, height, width, 3)."""
-        views = np.stack([view.copy() for view in self.views(starts, actions)])
-        return views.reshape(*actions.shape[:2], *views.shape[1:])
+        views = self.views(starts, actions)
+        first = next(views)
+        observed = np.empty((*actions.shape[:2], *first.shape), first.dtype)
+        for place, view in zip(np.ndindex(actions.shape[:2]), chain([first], views), strict=True):
+            if view.shape != first.shape:
+                raise ValueError(f"Expected a frame of shape {first.shape}, got {view.shape}.")
+            observed[place] = view
+        return observed
 
 
 class Tasks(ABC):

@@ -147,7 +147,7 @@ def weights_sha256(held: Sequence[Any], files: Iterable[Path] = ()) -> str | Non
     for part in held:
         if torch and isinstance(part, torch.Tensor) and _has_plain_storage(part):
             part = part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
-            hashes.append(hashlib.sha256(part).hexdigest())
+            hashes.append(sha256(part.data))
         elif isinstance(part, np.ndarray) and not part.dtype.hasobject:
             hashes.append(sha256(part.tobytes()))
     for path in files:

@@ -5,7 +5,6 @@ from typing import Any
 
 from raycascade.arrays import Arrays, take
 from raycascade.banks.bank import Bank
-from raycascade.banks.shards import from_parquet
 from raycascade.errors import RaycascadeError
 from raycascade.evaluation.outputs import ModelOutputs, StoredModel, is_privileged
 from raycascade.models.answers import COSTS
@@ -43,8 +42,8 @@ class SealedPolicy(StoredModel):
         )
 
         def outputs(index: int) -> Arrays:
-            rows = from_parquet(bank.shard_bytes(index))
-            return {COSTS: cascade.score(Query(Observations(world, rows)), cascade.tasks)}
+            query = Query(Observations(world, bank.rows(index)))
+            return {COSTS: cascade.score(query, cascade.tasks)}
 
         pair = protocol.pairs[protocol.pair_index(self.pair)]
         facts = {

@@ -1,9 +1,14 @@
-"""Python's global random generator, which a user's training may have seeded."""
+"""What all threads of a process share, such as the generator that a training has seeded."""
 
 import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def is_main_thread() -> bool:
+    """Only that one may change what the whole process shares, and then put it back."""
+    return threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
@@ -13,5 +18,5 @@ def python_generator_unchanged() -> Iterator[None]:
     try:
         yield
     finally:
-        if threading.current_thread() is threading.main_thread():  # Else that may have drawn too.
+        if is_main_thread():  # Else that may have drawn too.
             random.setstate(state)
